@@ -1,0 +1,32 @@
+"""The array work of back ends whose device is the host, in plain NumPy."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+
+class HostArrays:
+    xp: Any = np
+
+    def to_device(self, array: np.ndarray) -> np.ndarray:
+        return np.ascontiguousarray(array)
+
+    def to_host(self, array: np.ndarray) -> np.ndarray:
+        return array
+
+    def dot(self, left: np.ndarray, right: np.ndarray) -> float:
+        # Not BLAS, whose sums depend on its thread count.
+        return float(np.einsum("i,i", left.ravel(), right.ravel(), dtype=np.float64))
+
+    def add_scaled(self, target: np.ndarray, factor: float, source: np.ndarray) -> None:
+        target += np.float64(factor) * source
+
+    def scatter_add(self, rows: np.ndarray, values: np.ndarray, count: int) -> np.ndarray:
+        if values.ndim == 1:
+            return np.bincount(rows, values, count).astype(np.float64, copy=False)
+        return np.stack([self.scatter_add(rows, column, count) for column in values.T], axis=1)
+
+    def normal(self, seed: int, counter: int, shape: tuple[int, ...]) -> np.ndarray:
+        return np.random.default_rng([seed, counter, 1]).standard_normal(shape)

@@ -1,0 +1,139 @@
+"""What every back end offers.
+
+Pairs are unordered and include periodic images. A particle pairs with its own images too: the images
+at +R and −R together make one pair. A pair counts with the product of its two weights, in the channel
+of its two species. Every result has the same bits on every run, for any number of threads.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple, Protocol, TypeAlias
+
+import numpy as np
+
+from mdopt_kernels.grid import Grid
+
+Array: TypeAlias = Any
+"""An array on the back end's device: NumPy's or CuPy's. `np.ndarray` always means the host."""
+
+Precision: TypeAlias = Literal["mixed", "double"]
+
+
+class DeviceError(RuntimeError):
+    """A device is missing, unusable or out of memory; the message gives the remedy."""
+
+
+def channel_count(species_count: int) -> int:
+    return species_count * (species_count + 1) // 2
+
+
+def channel_of(first: Any, second: Any) -> Any:
+    """The channel of two species numbers, or of two arrays of them: 00, 01, 11, 02, 12, 22, ..."""
+    high, low = (first + second + abs(first - second)) // 2, (first + second - abs(first - second)) // 2
+    return high * (high + 1) // 2 + low
+
+
+@dataclass(frozen=True, eq=False)
+class System:
+    """All that a pair search needs apart from the positions."""
+
+    box: np.ndarray
+    """(D, D) float64, edge vectors as rows, D = 2 or 3; any orientation and handedness."""
+    species: Array | None = None
+    """(N,) int32 in [0, species_count), or None when all particles are alike."""
+    species_count: int = 1
+    weights: Array | None = None
+    """(N,) float64 of either sign, or None for ones."""
+
+    @property
+    def channels(self) -> int:
+        return channel_count(self.species_count)
+
+
+class Part(NamedTuple):
+    """One of `total` disjoint parts of the pairs, for processes that share a search."""
+
+    number: int = 0
+    total: int = 1
+
+
+WHOLE = Part()
+
+
+class Listing(NamedTuple):
+    """Explicit pairs, each once, in a reproducible order."""
+
+    first: Array
+    """(M,) int64."""
+    second: Array
+    """(M,) int64."""
+    vectors: Array
+    """(M, D) float64, from `first` to the image of `second`."""
+
+
+class Pairs(Protocol):
+    """The pairs closer than a cutoff. Holds its own copy of the positions, and never changes.
+
+    `moments`, `pullback` and `counts` cover the search's `Part` only, so that the parts add up;
+    `nearest` and `listing` always cover every pair.
+    """
+
+    def moments(self, grid: Grid) -> np.ndarray:
+        """(channels, cells, 4) float64: Σ w tᵏ for k = 0..3 over each cell's pairs.
+
+        `grid.cutoff` is the search's cutoff.
+        """
+
+    def pullback(self, grid: Grid, table: np.ndarray) -> Array:
+        """(N, D) float64: the gradient of Σ table · moments, with t varying and the cell held.
+
+        Coincident particles exert no force on each other.
+        """
+
+    def counts(self, edges: np.ndarray) -> np.ndarray:
+        """(channels, bins) float64: Σ w over the pairs with low ≤ r < high.
+
+        `edges` rise and end at or below the cutoff. Needs a search in `double` precision.
+        """
+
+    def nearest(self) -> Array:
+        """(N,) float64: each particle's distance to its nearest partner, or the cutoff if it has none."""
+
+    def listing(self) -> Listing:
+        """Every pair: for short cutoffs only, as memory grows with their number."""
+
+
+class Backend(Protocol):
+    name: str
+    """ "cpu", "cuda" or "reference"."""
+    description: str
+    """For people: the card, or the number of threads."""
+    xp: Any
+    """The array module: numpy or cupy."""
+
+    def to_device(self, array: np.ndarray) -> Array:
+        """A C-contiguous array on the device, which may share memory with `array`."""
+
+    def to_host(self, array: Array) -> np.ndarray:
+        """A NumPy array, which may share memory with `array`."""
+
+    def search(
+        self, system: System, positions: Array, cutoff: float, precision: Precision, part: Part = WHOLE
+    ) -> Pairs:
+        """Build the cell list of (N, D) float64 `positions`, which need not lie in the box.
+
+        Raises FloatingPointError if a coordinate is not finite.
+        """
+
+    def dot(self, left: Array, right: Array) -> float:
+        """Σ left · right, summed in float64, for contiguous float32 or float64 arrays of one shape."""
+
+    def add_scaled(self, target: Array, factor: float, source: Array) -> None:
+        """target += factor · source in place; `target` is float64, `source` float32 or float64."""
+
+    def scatter_add(self, rows: Array, values: Array, count: int) -> Array:
+        """(count, ...) float64 sums of the (M,) or (M, K) float64 `values` by their (M,) int64 `rows`."""
+
+    def normal(self, seed: int, counter: int, shape: tuple[int, ...]) -> Array:
+        """Standard normal float64 numbers that depend on the seed, counter and back end alone."""

@@ -1,0 +1,1 @@
+"""Fit particle structures to pair correlations."""

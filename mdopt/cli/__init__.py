@@ -1,0 +1,54 @@
+"""The command line. Each command imports its work when it runs, so that `--help` answers at once."""
+
+from __future__ import annotations
+
+import importlib
+import logging
+import sys
+from typing import Any
+
+import click
+
+from mdopt.errors import InputError, RunError
+
+COMMANDS = ("fit", "measure", "check", "sample", "report", "convert", "batch", "status", "example", "devices")
+
+
+class _ToStandardError(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        prefix = "warning: " if record.levelno >= logging.WARNING else ""
+        print(prefix + record.getMessage(), file=sys.stderr, flush=True)
+
+
+class _Commands(click.Group):
+    """Finds `command` in the module of each name, and turns errors into one message and an exit status."""
+
+    def list_commands(self, context: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, context: click.Context, name: str) -> click.Command | None:
+        return importlib.import_module(f"mdopt.cli.{name}").command if name in COMMANDS else None
+
+    def invoke(self, context: click.Context) -> Any:
+        handler = _ToStandardError()
+        loggers = [logging.getLogger(name) for name in ("mdopt", "mdopt_kernels")]
+        for logger in loggers:
+            logger.setLevel(logging.INFO)
+            logger.addHandler(handler)
+        try:
+            return super().invoke(context)
+        except InputError as error:
+            status, message = 2, str(error)
+        except RunError as error:
+            status, message = 1, str(error)
+        finally:
+            for logger in loggers:
+                logger.removeHandler(handler)
+        click.echo(f"error: {message}", err=True)
+        context.exit(status)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="mdopt-fit", prog_name="mdopt")
+def main() -> None:
+    """Fit particle structures to pair correlations."""
