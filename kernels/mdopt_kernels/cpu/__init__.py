@@ -1,0 +1,30 @@
+"""The CPU back end: vectorised numba kernels on a pool of threads."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from mdopt_kernels.cpu import algebra
+from mdopt_kernels.cpu.search import CpuPairs
+from mdopt_kernels.cpu.workers import Workers
+from mdopt_kernels.host import HostArrays
+from mdopt_kernels.interface import WHOLE, Part, Precision, System
+
+
+class CpuBackend(HostArrays):
+    name = "cpu"
+
+    def __init__(self, threads: int) -> None:
+        self.description = f"{threads} thread{'s' * (threads != 1)}"
+        self._workers = Workers(threads)
+
+    def search(
+        self, system: System, positions: np.ndarray, cutoff: float, precision: Precision, part: Part = WHOLE
+    ) -> CpuPairs:
+        return CpuPairs(system, positions, cutoff, precision, part, self._workers)
+
+    def dot(self, left: np.ndarray, right: np.ndarray) -> float:
+        return algebra.dot(left, right, self._workers)
+
+    def add_scaled(self, target: np.ndarray, factor: float, source: np.ndarray) -> None:
+        algebra.add_scaled(target, factor, source, self._workers)

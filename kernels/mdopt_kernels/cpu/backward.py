@@ -1,0 +1,131 @@
+"""The adjoint of the forward pass: a force calculation whose pair potential is the cotangent table."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from mdopt_kernels.cpu.cells import Cells
+from mdopt_kernels.cpu.compile import Kernel, inlined
+from mdopt_kernels.cpu.permute import read_rows, unpack
+from mdopt_kernels.cpu.queue import QUEUE, Queue, collect, separation
+from mdopt_kernels.cpu.radial import Radial, clear_tail, locate
+from mdopt_kernels.cpu.shares import ABSENT, Shares
+from mdopt_kernels.cpu.vector import keep, lane_count, lanes_of, load, maximum, splat, store, total
+from mdopt_kernels.cpu.walk import BATCH_ROOM, COLUMN, PIECES, SIZE, TILE_START, TILE_STOP, Walk, next_batch
+
+MERGE_BLOCK = 512
+
+
+@inlined
+def _look_up(cells: Cells, radial: Radial, queue: Queue, queued: int, slopes: np.ndarray) -> None:
+    """Replace each queued r² by w · (dU/dr) / r, apart from a constant factor."""
+    # Any floor keeps the quotient finite for coincident particles, whose zero separation then cancels it.
+    floor = 0.5 if cells.layout.integral else 1e-100
+    clear_tail(queue, queued)
+    for slot in range(0, queued, lanes_of(queue.squares)):
+        distance, starts, t = locate(cells, radial, queue, slot)
+        _, constant, linear, square = read_rows(slopes, starts)
+        slope = constant + t * (linear + t * square)
+        if len(cells.weights):
+            slope = slope * load(queue.weights, slot)
+        divisor = maximum(distance, floor)
+        if radial.per_octave:
+            divisor = divisor * (distance + radial.length)
+        store(queue.squares, slot, slope / divisor)
+
+
+@inlined
+def _add(array: np.ndarray, index: int, vector: object) -> None:
+    store(array, index, load(array, index) + vector)
+
+
+@inlined
+def _push(
+    cells: Cells, walk: Walk, start: int, stop: int, queue: Queue, pushes: np.ndarray, windows: np.ndarray,
+    offset: int,
+) -> None:  # fmt: skip
+    """Sweep the batch again for the homes from `start` to `stop`, handing each queued slope to its pair."""
+    lanes, size = lanes_of(walk.x), walk.at[SIZE]
+    queued = swept = 0
+    for home in range(start, stop):
+        x, y, z = splat(walk.x, cells.x[home]), splat(walk.x, cells.y[home]), splat(walk.x, cells.z[home])
+        sum_x = sum_y = sum_z = splat(pushes, 0)
+        slot = 0
+        while slot < size:
+            chosen = np.int64(queue.chosen[np.uint64(swept)])
+            slope = unpack(load(queue.squares, queued), chosen)
+            dx, dy, dz = separation(walk, slot, x, y, z)
+            sum_x, sum_y, sum_z = sum_x + slope * dx, sum_y + slope * dy, sum_z + slope * dz
+            _add(pushes, slot, slope * dx)
+            _add(pushes, slot + BATCH_ROOM, slope * dy)
+            _add(pushes, slot + 2 * BATCH_ROOM, slope * dz)
+            queued, swept, slot = queued + lane_count(chosen), swept + 1, slot + lanes
+        place = np.uint64(home + offset)
+        windows[0, place] -= total(sum_x)
+        windows[1, place] -= total(sum_y)
+        windows[2, place] -= total(sum_z)
+
+
+@inlined
+def _spill(walk: Walk, pushes: np.ndarray, windows: np.ndarray, offsets: np.ndarray) -> None:
+    """Add what the batch's particles received to the window, and clear it."""
+    lanes, stride, slot = lanes_of(pushes), windows.shape[1], 0
+    for piece in range(walk.at[PIECES]):
+        place, length = offsets[walk.pieces[piece, 0]] + walk.pieces[piece, 1], walk.pieces[piece, 2]
+        for done in range(0, length, lanes):
+            inside = (1 << min(length - done, lanes)) - 1
+            for axis in range(3):
+                _add(
+                    windows,
+                    axis * stride + place + done,
+                    keep(load(pushes, axis * BATCH_ROOM + slot + done), inside),
+                )
+        slot += length
+    for done in range(0, slot, lanes):
+        for axis in range(3):
+            store(pushes, axis * BATCH_ROOM + done, 0)
+
+
+@Kernel
+def add_gradient(
+    cells: Cells, walk: Walk, queue: Queue, radial: Radial, slopes: np.ndarray, pushes: np.ndarray,
+    windows: np.ndarray, offsets: np.ndarray,
+) -> None:  # fmt: skip
+    """Add the walk's gradient to its window. `slopes` holds k · table[..., k]; `pushes` is zeroed scratch."""
+    while next_batch(cells, walk):
+        home, stop = walk.at[TILE_START], walk.at[TILE_STOP]
+        while home < stop:
+            start, queued, swept = home, 0, 0
+            while home < stop and queued < QUEUE:
+                queued, swept = collect(cells, walk, home, queue, queued, swept)
+                home += 1
+            _look_up(cells, radial, queue, queued, slopes)
+            _push(cells, walk, start, home, queue, pushes, windows, offsets[walk.at[COLUMN]])
+        _spill(walk, pushes, windows, offsets)
+
+
+@Kernel
+def merge_windows(
+    cells: Cells, shares: Shares, windows: np.ndarray, axes: np.ndarray, first_column: int, stop_column: int,
+    block: np.ndarray, gradient: np.ndarray,
+) -> None:  # fmt: skip
+    """Sum the windows over some columns, and write them in the input's order and frame: sums @ axes.T."""
+    for column in range(first_column, stop_column):
+        for start in range(cells.column_start[column], cells.column_start[column + 1], MERGE_BLOCK):
+            length = min(MERGE_BLOCK, cells.column_start[column + 1] - start)
+            for axis in range(3):
+                for k in range(length):
+                    block[axis, k] = 0
+            for share in range(len(shares.ranges)):
+                if shares.offsets[share, column] != ABSENT:
+                    place = shares.offsets[share, column] + start
+                    for axis in range(3):
+                        for k in range(length):
+                            block[axis, k] += windows[axis, np.uint64(place + k)]
+            for k in range(length):
+                for axis in range(gradient.shape[1]):
+                    gradient[cells.order[start + k], axis] = (
+                        block[0, k] * axes[axis, 0]
+                        + block[1, k] * axes[axis, 1]
+                        + block[2, k] * axes[axis, 2]
+                    )

@@ -1,0 +1,83 @@
+"""How kernels are compiled and cached.
+
+numba's cache has two faults that matter here. It misses an edit to a helper in another file, and two
+processes that add different signatures or processors to one function's index can swap their code.
+So each kernel is cached once per precision, under a name that holds a digest of source and processor.
+"""
+
+from __future__ import annotations
+
+import functools
+import hashlib
+import logging
+import threading
+import types
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numba
+from numba.core import event
+from numba.core.registry import cpu_target
+
+logger = logging.getLogger(__name__)
+
+_TRIPLE, _PROCESSOR, _FEATURES = cpu_target.target_context.codegen().magic_tuple()
+FEATURES = frozenset(flag[1:] for flag in _FEATURES.split(",") if flag.startswith("+"))
+
+# Kernels allocate nothing, so they do without reference counts and their atomic updates.
+_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+
+helper: Callable[[Any], Any] = numba.njit(no_cpython_wrapper=True, **_OPTIONS)
+"""For functions that only kernels call."""
+inlined: Callable[[Any], Any] = numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)
+"""For helpers inside inner loops."""
+
+
+@functools.cache
+def _digest() -> str:
+    digest = hashlib.sha256(f"{_TRIPLE} {_PROCESSOR} {_FEATURES} {numba.__version__}".encode())
+    for source in sorted(Path(__file__).parent.glob("*.py")):
+        digest.update(source.read_bytes())
+    return digest.hexdigest()[:12]
+
+
+@functools.cache
+def _say_once(level: int, message: str) -> None:
+    logger.log(level, message)
+
+
+class _Announcer(event.Listener):
+    def on_start(self, event: Any) -> None:
+        if event.data["dispatcher"].py_func.__module__.startswith(__package__):
+            _say_once(logging.INFO, "Compiling the CPU kernels; later runs reuse them.")
+
+    def on_end(self, event: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _Announcer())
+
+
+class Kernel:
+    """A function called from Python as `kernel[variant](...)`, always with the same types per variant."""
+
+    def __init__(self, function: Any) -> None:
+        self._function = function
+        self._variants: dict[str, Any] = {}
+        self._lock = threading.Lock()
+
+    def __getitem__(self, variant: str) -> Any:
+        with self._lock:
+            if variant not in self._variants:
+                self._variants[variant] = self._dispatcher(variant)
+            return self._variants[variant]
+
+    def _dispatcher(self, variant: str) -> Any:
+        function = types.FunctionType(self._function.__code__, self._function.__globals__)
+        function.__qualname__ = f"{self._function.__name__}_{variant}_{_digest()}"
+        try:
+            return numba.njit(cache=True, **_OPTIONS)(function)
+        except RuntimeError:
+            _say_once(logging.WARNING, "no folder to cache kernels in; set NUMBA_CACHE_DIR to a writable one")
+            return numba.njit(**_OPTIONS)(function)

@@ -1,0 +1,157 @@
+"""Moving data between the lanes of a vector, and between vectors and the rows of a table."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from mdopt_kernels.cpu.compile import FEATURES
+from mdopt_kernels.cpu.vector import I32, I64, REGISTER_BITS, Vector, address, call, lane_mask, shuffle
+
+FRACTION_BITS = {32: 30, 64: 40}
+"""Binary digits after the point in fixed-point sums, by the width of the reals that feed them."""
+
+_WORDS = ir.VectorType(I32, 8)
+
+
+def _source_words(lanes: int, chosen: int, packing: bool) -> list[int]:
+    """For each 32-bit word of the result, the word it comes from; −1 for zero."""
+    picked = [lane for lane in range(lanes) if chosen >> lane & 1]
+    if packing:
+        sources = picked + [0] * (lanes - len(picked))
+    else:
+        sources = [picked.index(lane) if lane in picked else -1 for lane in range(lanes)]
+    size = 8 // lanes
+    return [source * size + word for source in sources for word in range(size)]
+
+
+def _permute_by_table(builder: Any, value: Any, chosen: Any, packing: bool) -> Any:
+    """Without AVX-512 the permutation for each set of lanes is looked up."""
+    lanes, row = value.type.count, ir.VectorType(ir.IntType(8), 8)
+    name = f"mdopt_permutation_{lanes}_{packing}"
+    table = builder.module.globals.get(name)
+    if table is None:
+        rows = [row(_source_words(lanes, chosen, packing)) for chosen in range(2**lanes)]
+        table = cgutils.global_constant(builder.module, name, ir.Constant.literal_array(rows))
+    order = builder.sext(builder.load(builder.gep(table, [I64(0), chosen]), align=1), _WORDS)
+    words = builder.bitcast(value, _WORDS)
+    if "avx2" in FEATURES:
+        moved = call(builder, "llvm.x86.avx2.permd", _WORDS, words, order)
+    else:
+        moved = words
+        for word in map(I32, range(8)):
+            source = builder.and_(builder.extract_element(order, word), I32(7))
+            moved = builder.insert_element(moved, builder.extract_element(words, source), word)
+    if not packing:
+        moved = builder.select(builder.icmp_signed("<", order, _WORDS(0)), _WORDS(0), moved)
+    return builder.bitcast(moved, value.type)
+
+
+def _permutation(vector: Vector, instruction: str) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        value, chosen = arguments
+        if REGISTER_BITS < 512:
+            return _permute_by_table(builder, value, chosen, instruction == "compress")
+        name = (
+            f"llvm.x86.avx512.mask.{instruction}.v{vector.lanes}{'f' if vector.is_real else 'i'}{vector.bits}"
+        )
+        zero = ir.Constant(value.type, None)
+        return call(builder, name, value.type, value, zero, lane_mask(builder, chosen, vector.lanes))
+
+    return vector(vector, types.int64), emit
+
+
+@intrinsic
+def pack(typing: Any, vector: Any, chosen: Any) -> Any:
+    """The chosen lanes moved to the front; the rest hold anything."""
+    return _permutation(vector, "compress")
+
+
+@intrinsic
+def unpack(typing: Any, vector: Any, chosen: Any) -> Any:
+    """The front lanes moved to the chosen ones; the rest hold zero."""
+    return _permutation(vector, "expand")
+
+
+def _transpose(builder: Any, vectors: list[Any]) -> list[Any]:
+    """Transpose each 4 × 4 block of four vectors, which needs no traffic between blocks."""
+    lanes = vectors[0].type.count
+
+    def mix(first: Any, second: Any, pattern: tuple[int, ...]) -> Any:
+        order = [block + k % 4 + k // 4 * lanes for block in range(0, lanes, 4) for k in pattern]
+        return shuffle(builder, first, second, order)
+
+    halves = [[mix(*vectors[k : k + 2], pattern) for k in (0, 2)] for pattern in ((0, 4, 1, 5), (2, 6, 3, 7))]
+    return [mix(*half, pattern) for half in halves for pattern in ((0, 1, 4, 5), (2, 3, 6, 7))]
+
+
+def _through_memory(builder: Any, value: Any, piece: Any, count: int) -> list[Any]:
+    """Split a vector by storing and reloading it: processors have more load ports than shuffle ports."""
+    slot = cgutils.alloca_once(builder, value.type)
+    builder.store(value, slot)
+    # Hide where the pointer leads, or LLVM turns the loads back into shuffles.
+    kind = ir.FunctionType(piece.as_pointer(), [piece.as_pointer()])
+    pieces = builder.asm(kind, "", "=r,0", [builder.bitcast(slot, piece.as_pointer())], False)
+    return [builder.load(builder.gep(pieces, [I64(k)]), align=4) for k in range(count)]
+
+
+def _row_addresses(context: Any, builder: Any, kind: Any, table: Any, starts: Any, row: Any) -> list[Any]:
+    indices = _through_memory(builder, starts, starts.type.element, starts.type.count)
+    return [address(context, builder, kind, table, builder.zext(index, I64), row) for index in indices]
+
+
+@intrinsic
+def read_rows(typing: Any, table: Any, starts: Any) -> Any:
+    """Four vectors: lane k of vector m is `table[starts[k] + m]`."""
+    result = types.UniTuple(Vector(table.dtype), 4)
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        row = ir.VectorType(context.get_value_type(table.dtype), 4)
+        rows = [builder.load(at, align=4) for at in _row_addresses(context, builder, table, *arguments, row)]
+
+        def join(parts: list[Any]) -> Any:
+            if len(parts) == 1:
+                return parts[0]
+            first, second = join(parts[: len(parts) // 2]), join(parts[len(parts) // 2 :])
+            return shuffle(builder, first, second, range(2 * first.type.count))
+
+        return context.make_tuple(builder, result, _transpose(builder, [join(rows[k::4]) for k in range(4)]))
+
+    return result(table, starts), emit
+
+
+def _fixed_point(builder: Any, value: Any, vector: Vector) -> Any:
+    whole = ir.VectorType(ir.IntType(vector.bits), vector.lanes)
+    if vector.bits == 32:
+        return builder.fptosi(value, whole)
+    # Few processors convert vectors to int64; adding 1.5 · 2⁵² leaves the integer in the low bits.
+    magic = value.type(1.5 * 2**52)
+    return builder.sub(builder.bitcast(builder.fadd(value, magic), whole), builder.bitcast(magic, whole))
+
+
+@intrinsic
+def add_rows(typing: Any, table: Any, starts: Any, columns: Any) -> Any:
+    """Add lane k of the m-th of four real vectors, as an integer, to the int64 `table[starts[k] + m]`."""
+    vector = columns.dtype
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        narrow, wide = ir.VectorType(ir.IntType(vector.bits), 4), ir.VectorType(I64, 4)
+        fixed = [
+            _fixed_point(builder, value, vector) for value in cgutils.unpack_tuple(builder, arguments[2])
+        ]
+        rows = [
+            _through_memory(builder, part, narrow, vector.lanes // 4) for part in _transpose(builder, fixed)
+        ]
+        for lane, at in enumerate(_row_addresses(context, builder, table, *arguments[:2], wide)):
+            row = (
+                builder.sext(rows[lane % 4][lane // 4], wide)
+                if vector.bits == 32
+                else rows[lane % 4][lane // 4]
+            )
+            builder.store(builder.add(builder.load(at, align=8), row), at, align=8)
+
+    return types.void(table, starts, columns), emit

@@ -1,0 +1,100 @@
+"""The sweep over a batch, which queues the pairs within the cutoff so that later work wastes no lane."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mdopt_kernels.cpu.cells import Cells
+from mdopt_kernels.cpu.compile import inlined
+from mdopt_kernels.cpu.layout import LARGEST_TILE, aligned
+from mdopt_kernels.cpu.permute import pack
+from mdopt_kernels.cpu.vector import as_real, lane_count, lanes_of, load, maximum, minimum, splat, store
+from mdopt_kernels.cpu.walk import BATCH_ROOM, OWN, SIZE, TILE_START, Walk
+
+QUEUE = 512
+"""A pass empties the queue once it holds this many pairs; one more sweep always fits."""
+
+
+class Queue(NamedTuple):
+    squares: np.ndarray
+    """Squared distances."""
+    species: np.ndarray
+    """2¹⁶ · one species + the other."""
+    weights: np.ndarray
+    chosen: np.ndarray
+    """For each vector swept, the lanes that were queued."""
+
+
+def new_queue(cells: Cells) -> Queue:
+    squares, weights = reals = aligned((2, QUEUE + BATCH_ROOM), cells.weights.dtype)
+    reals.fill(0)
+    species = np.zeros(len(squares), cells.species.dtype)
+    return Queue(squares, species, weights, np.empty(LARGEST_TILE * BATCH_ROOM // 4, np.uint16))
+
+
+@inlined
+def separation(walk: Walk, slot: int, x: Any, y: Any, z: Any) -> tuple[Any, Any, Any]:
+    """From the point (x, y, z) to a vector of candidates."""
+    return as_real(load(walk.x, slot) - x), as_real(load(walk.y, slot) - y), as_real(load(walk.z, slot) - z)
+
+
+@inlined
+def collect(cells: Cells, walk: Walk, home: int, queue: Queue, queued: int, swept: int) -> tuple[int, int]:
+    """Queue the pairs of one particle with the batch. Returns the new numbers of pairs and vectors."""
+    lanes, size = lanes_of(walk.x), walk.at[SIZE]
+    x, y, z = splat(walk.x, cells.x[home]), splat(walk.x, cells.y[home]), splat(walk.x, cells.z[home])
+    limit = splat(queue.squares, cells.layout.limit)
+    first_pair, first_vector = queued, swept
+
+    # Within its own tile a particle pairs only with those after it.
+    allowed = -1 << (home - walk.at[TILE_START] + 1) * walk.at[OWN]
+    slot = 0
+    while slot < size:
+        dx, dy, dz = separation(walk, slot, x, y, z)
+        square = dx * dx + dy * dy + dz * dz
+        chosen = (square < limit) & allowed
+        store(queue.squares, queued, pack(square, chosen))
+        queue.chosen[np.uint64(swept)] = chosen
+        queued, swept, slot, allowed = queued + lane_count(chosen), swept + 1, slot + lanes, allowed >> lanes
+
+    if len(cells.species):
+        _queue_with(
+            queue.species,
+            first_pair,
+            queue.chosen,
+            first_vector,
+            swept,
+            walk.species,
+            1,
+            cells.species[home] << 16,
+        )
+    if len(cells.weights):
+        _queue_with(
+            queue.weights, first_pair, queue.chosen, first_vector, swept, walk.weights, cells.weights[home], 0
+        )
+    return queued, swept
+
+
+@inlined
+def _queue_with(
+    target: np.ndarray, queued: int, chosen: np.ndarray, first: int, stop: int, source: np.ndarray, factor: Any,
+    offset: Any,
+) -> None:  # fmt: skip
+    """Queue factor · source + offset for the same lanes as a sweep did."""
+    for vector in range(first, stop):
+        lanes = np.int64(chosen[np.uint64(vector)])
+        store(
+            target, queued, pack(load(source, (vector - first) * lanes_of(source)) * factor + offset, lanes)
+        )
+        queued += lane_count(lanes)
+
+
+@inlined
+def channels(queue: Queue, slot: int) -> Any:
+    """A vector of the queued pairs' channels."""
+    both = load(queue.species, slot)
+    one, other = both >> 16, both & 0xFFFF
+    high = maximum(one, other)
+    return ((high * (high + 1)) >> 1) + minimum(one, other)

@@ -1,0 +1,141 @@
+"""A cell list with its passes: allocates, spreads the shares over threads and scales the results."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from mdopt_kernels.cpu import backward, exact, forward
+from mdopt_kernels.cpu.cells import build_cells
+from mdopt_kernels.cpu.layout import NUMBERS, aligned, plan
+from mdopt_kernels.cpu.permute import FRACTION_BITS
+from mdopt_kernels.cpu.queue import Queue, new_queue
+from mdopt_kernels.cpu.radial import radial_of
+from mdopt_kernels.cpu.shares import Shares, split_into_shares
+from mdopt_kernels.cpu.sums import Sums, combine, new_sums
+from mdopt_kernels.cpu.walk import BATCH, BATCH_ROOM, Walk, begin, new_walk
+from mdopt_kernels.cpu.workers import Workers
+from mdopt_kernels.grid import MOMENTS, Grid
+from mdopt_kernels.interface import Listing, Part, Precision, System
+
+
+class CpuPairs:
+    def __init__(
+        self,
+        system: System,
+        positions: np.ndarray,
+        cutoff: float,
+        precision: Precision,
+        part: Part,
+        workers: Workers,
+    ) -> None:
+        self._shape, self._cutoff, self._channels = positions.shape, float(cutoff), system.channels
+        self._precision, self._part, self._workers = precision, part, workers
+        self._real = np.dtype(NUMBERS[precision].real)
+        self._layout, self._axes = plan(system.box, len(positions), self._cutoff, precision)
+        self._cells, weight_unit = build_cells(
+            self._layout, self._axes, system, positions, precision, workers
+        )
+        self._pair_weight = weight_unit**2
+
+    @functools.cached_property
+    def _shares(self) -> Shares:
+        return split_into_shares(self._cells, self._precision, self._part)
+
+    def _walks(self, numbers: Iterator[int]) -> Iterator[tuple[int, Walk, Queue]]:
+        walk, queue = new_walk(self._cells), new_queue(self._cells)
+        for number in numbers:
+            begin(self._cells, walk, *self._shares.ranges[number])
+            yield number, walk, queue
+
+    def _sum(self, add: Callable[[Walk, Queue, Sums], None], size: int, one: float) -> np.ndarray:
+        def work(numbers: Iterator[int]) -> Sums:
+            sums = new_sums(size)
+            for _, walk, queue in self._walks(numbers):
+                add(walk, queue, sums)
+            return sums
+
+        return combine(self._workers.share(work, len(self._shares.ranges)), self._pair_weight / one)
+
+    def moments(self, grid: Grid) -> np.ndarray:
+        radial, one = radial_of(grid, self._layout), 2.0 ** FRACTION_BITS[8 * self._real.itemsize]
+        kernel, shape = forward.add_moments[self._precision], (self._channels, grid.cells, MOMENTS)
+        return self._sum(
+            lambda walk, queue, sums: kernel(self._cells, walk, queue, radial, one, sums),
+            math.prod(shape),
+            one,
+        ).reshape(shape)
+
+    def counts(self, edges: np.ndarray) -> np.ndarray:
+        if self._precision != "double":
+            raise ValueError("exact counts need a search in double precision")
+        bins, kernel = exact.bins_from(edges / self._layout.quantum), exact.add_counts["double"]
+        return self._sum(
+            lambda walk, queue, sums: kernel(
+                self._cells, walk, queue, queue.squares.view(np.int64), bins, sums
+            ),
+            self._channels * len(bins.thresholds),
+            exact.COUNT_ONE,
+        ).reshape(self._channels, -1)[:, 1:-1]
+
+    def _slopes(self, table: np.ndarray) -> tuple[np.ndarray, float]:
+        """k · table[..., k] and its unit, clear of overflow and of subnormal numbers, which are slow."""
+        unit = max(float(table[..., 1:].max()), -float(table[..., 1:].min())) / 2.0**60 or 1.0
+        slopes = aligned(table.shape, self._real)
+        np.multiply(table, np.arange(MOMENTS) / unit, out=slopes, casting="same_kind")
+        slopes[np.abs(slopes) < (1e-15 if self._layout.integral else 1e-200)] = 0
+        return slopes.ravel(), unit
+
+    def pullback(self, grid: Grid, table: np.ndarray) -> np.ndarray:
+        cells, shares, radial = self._cells, self._shares, radial_of(grid, self._layout)
+        slopes, unit = self._slopes(table)
+        windows = np.empty((3, shares.window_start[-1]), self._real)
+        kernel = backward.add_gradient[self._precision]
+
+        def work(numbers: Iterator[int]) -> None:
+            pushes = aligned((3 * BATCH_ROOM,), self._real)
+            pushes.fill(0)
+            for number, walk, queue in self._walks(numbers):
+                windows[:, shares.window_start[number] : shares.window_start[number + 1]] = 0
+                kernel(cells, walk, queue, radial, slopes, pushes, windows, shares.offsets[number])
+
+        self._workers.share(work, len(shares.ranges))
+
+        per_quantum = grid.per_octave / math.log(2) if grid.per_octave else 1 / radial.length
+        axes = self._axes * (unit * self._pair_weight * per_quantum / self._layout.quantum)
+        gradient, chunks = np.empty(self._shape), min(self._workers.count, 1 + self._shape[0] // 20_000)
+        splits = [(len(cells.column_start) - 1) * chunk // chunks for chunk in range(chunks + 1)]
+        merge, block = backward.merge_windows[self._precision], np.empty((chunks, 3, backward.MERGE_BLOCK))
+        self._workers.map(
+            lambda k: merge(cells, shares, windows, axes, *splits[k : k + 2], block[k], gradient), chunks
+        )
+        return gradient
+
+    def _pieces(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """All pairs, a bounded number at a time: (2, M) particles and (3, M) vectors in the brick's frame."""
+        walk, queue, room = new_walk(self._cells), new_queue(self._cells), 2 * exact.MOST_PER_BATCH
+        begin(self._cells, walk, 0, self._shape[0])
+        sources, particles = np.empty(BATCH, np.int64), np.empty((2, room), np.int64)
+        vectors = np.empty((3, room), self._cells.x.dtype)
+        while count := exact.list_some[self._precision](
+            self._cells, walk, queue, sources, particles, vectors
+        ):
+            yield particles[:, :count].copy(), vectors[:, :count] * self._layout.quantum
+
+    def nearest(self) -> np.ndarray:
+        nearest = np.full(self._shape[0], self._cutoff)
+        for particles, (x, y, z) in self._pieces():
+            distances = np.sqrt(x * x + y * y + z * z)
+            for side in particles:
+                np.minimum.at(nearest, side, distances)
+        return nearest
+
+    def listing(self) -> Listing:
+        pieces = [(np.empty((2, 0), np.int64), np.empty((3, 0))), *self._pieces()]
+        (first, second), vectors = (np.concatenate(arrays, axis=1) for arrays in zip(*pieces, strict=True))
+        return Listing(
+            first, second, np.einsum("km,dk->md", vectors, self._axes[: self._shape[1]], order="C")
+        )
