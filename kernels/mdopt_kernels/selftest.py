@@ -1,0 +1,177 @@
+"""Hard cases, and how far a back end is from the all-pairs reference on them."""
+
+from __future__ import annotations
+
+import itertools
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from mdopt_kernels.grid import Grid
+from mdopt_kernels.interface import WHOLE, Backend, Pairs, Part, Precision, System
+from mdopt_kernels.reference import ReferenceBackend
+
+TOLERANCE: dict[Precision, float] = {"mixed": 1e-4, "double": 1e-8}
+SKEWED = np.array([[20, 0, 0], [19.0720403, 6.0214001, 0], [11.0718369, 14.6431303, 7.9368222]])
+
+# Row k holds the powers of t in the k-th of the four cubic B-splines that overlap a cell.
+_SPLINES = np.array([[1, -3, 3, -1], [4, 0, -6, 3], [1, 3, 3, -3], [0, 0, 0, 1]]) / 6
+
+
+@dataclass(frozen=True)
+class Case:
+    """A pair search, with its arrays on the host."""
+
+    positions: np.ndarray
+    box: np.ndarray
+    grid: Grid
+    species: np.ndarray | None = None
+    weights: np.ndarray | None = None
+
+    def system(self, backend: Backend) -> System:
+        return System(
+            self.box,
+            None if self.species is None else backend.to_device(self.species.astype(np.int32)),
+            1 if self.species is None else int(self.species.max()) + 1,
+            None if self.weights is None else backend.to_device(self.weights),
+        )
+
+    def search(self, backend: Backend, precision: Precision, part: Part = WHOLE) -> Pairs:
+        positions = backend.to_device(self.positions)
+        return backend.search(self.system(backend), positions, self.grid.cutoff, precision, part)
+
+    def table(self) -> np.ndarray:
+        """(channels, cells, 4): a smooth function that differs by channel and fades out at the cutoff."""
+        cells, channels = self.grid.cells, self.system(ReferenceBackend()).channels
+        share = np.arange(-1, cells + 2) / cells
+        nodes = np.cos(9 * share + 1 + np.arange(channels)[:, None]) * (1 - share**4) ** 2
+        nodes[:, -3:] = 0
+        return np.lib.stride_tricks.sliding_window_view(nodes, 4, axis=1) @ _SPLINES
+
+
+def hard_cases() -> dict[str, Case]:
+    random = np.random.default_rng(1)
+
+    def scattered(count: int, box: np.ndarray) -> np.ndarray:
+        return random.random((count, len(box))) @ box
+
+    def with_partners(points: np.ndarray, distance: float) -> np.ndarray:
+        steps = random.standard_normal(points.shape)
+        steps *= distance * random.uniform(1, 2, (len(steps), 1)) / np.linalg.norm(steps, axis=1)[:, None]
+        return np.concatenate([points, points + steps])
+
+    cube, vast, needle = 20 * np.eye(3), 2000 * np.eye(3), np.diag([1.3, 900, 2.1])
+    sheet = np.array([[14.0, 3], [5, -17]])
+    fine, short, survey = Grid(7.0, 1200), Grid(3.0, 300), Grid.logarithmic(50, 0.005, 0.02)
+    clump = np.concatenate([scattered(200, vast), scattered(300, 4 * np.eye(3)) - 2])
+    lattice = np.array(list(itertools.product(range(5), repeat=3)), float)
+    lattice[::7] += 0.1 * random.standard_normal(lattice[::7].shape)
+    return {
+        "liquid": Case(scattered(600, cube), cube, fine),
+        "skewed box": Case(scattered(150, SKEWED), SKEWED, Grid(5.0, 500)),
+        "cutoff past the box": Case(scattered(7, SKEWED), SKEWED, Grid(23.0, 900)),
+        "far outside the box": Case(scattered(300, cube) + 20 * random.integers(-9, 9, (300, 3)), cube, fine),
+        "two dimensions": Case(scattered(300, sheet), sheet, fine),
+        "needle": Case(scattered(250, needle), needle, short),
+        "on cell faces": Case(lattice - 1e-17, 5 * np.eye(3), Grid(2.5, 250)),
+        "coincident": Case(np.repeat(scattered(60, cube), 3, axis=0), cube, fine),
+        "three species": Case(scattered(400, cube), cube, fine, random.integers(0, 3, 400)),
+        "many channels": Case(scattered(400, cube), cube, Grid(7.0, 3000), random.integers(0, 5, 400)),
+        "signed weights": Case(
+            scattered(400, cube), cube, fine, random.integers(0, 2, 400), 30 * random.standard_normal(400)
+        ),
+        "close pairs far out": Case(with_partners(2000 - scattered(200, 10 * cube), 0.01), vast, survey),
+        "clump": Case(clump, vast, survey),
+        "clump in a void": Case(clump, vast, Grid(1.0, 200)),
+        "dilute": Case(with_partners(scattered(200, vast), 0.01), vast, Grid(0.03, 100)),
+    }
+
+
+def spline_sums(moments: np.ndarray) -> np.ndarray:
+    """(channels, cells + 3) B-spline deposits, which unlike moments do not jump at a cell's edge."""
+    pieces = moments @ _SPLINES.T
+    return np.sum([np.pad(pieces[..., k], ((0, 0), (k, 3 - k))) for k in range(4)], axis=0)
+
+
+def _relative(found: Any, expected: Any) -> float:
+    """The largest error over the largest value; infinite for a wrong shape or a NaN."""
+    if np.shape(found) != np.shape(expected) or not np.isfinite(found).all():
+        return np.inf
+    return float(np.max(np.abs(found - expected)) / (np.max(np.abs(expected)) or 1))
+
+
+def disagreement(backend: Backend, case: Case, precision: Precision) -> dict[str, float]:
+    """The relative error of each result, to be held against `TOLERANCE`."""
+    grid, table = case.grid, case.table()
+    edges = np.linspace(0, grid.cutoff, 38)[1:]
+
+    def results(backend: Backend) -> dict[str, Any]:
+        pairs = case.search(backend, precision)
+        first, second, vectors = (backend.to_host(column) for column in pairs.listing())
+        bonds = np.zeros(case.positions.shape)
+        np.add.at(bonds, first, vectors)
+        np.add.at(bonds, second, -vectors)
+        found = {
+            # Cumulative, so that the measure does not grow stricter as the cells get finer.
+            "moments": spline_sums(pairs.moments(grid)).cumsum(axis=1),
+            "gradient": backend.to_host(pairs.pullback(grid, table)),
+            "nearest": backend.to_host(pairs.nearest()),
+            "listing": np.append(bonds, grid.cutoff),
+            "pairs listed": len(first),
+        }
+        if precision == "double":
+            found["counts"] = pairs.counts(edges)
+        return found
+
+    found, expected = results(backend), results(ReferenceBackend())
+    return {name: _relative(found[name], expected[name]) for name in expected}
+
+
+def vector_disagreement(backend: Backend) -> dict[str, float]:
+    """The relative errors of the optimisers' vector work, which is in double precision."""
+    random = np.random.default_rng(2)
+    left, right = random.random((2, 5003, 3))
+    rows, single = random.integers(0, 700, 5003), right.astype(np.float32)
+    total = backend.to_device(left.copy())
+    backend.add_scaled(total, -0.3, backend.to_device(single))
+    sums = backend.scatter_add(backend.to_device(rows), backend.to_device(left), 701)
+    return {
+        "dot": _relative(
+            backend.dot(backend.to_device(left), backend.to_device(single)), (left * single).sum()
+        ),
+        "add_scaled": _relative(backend.to_host(total), left - 0.3 * single.astype(float)),
+        "scatter_add": _relative(backend.to_host(sums), ReferenceBackend().scatter_add(rows, left, 701)),
+    }
+
+
+def liquid(count: int) -> Case:
+    """Random atoms at liquid argon's density, with 151 pairs each."""
+    side = (count / 0.0213) ** (1 / 3)
+    return Case(side * np.random.default_rng(3).random((count, 3)), side * np.eye(3), Grid(15.0, 1200))
+
+
+def evaluator(backend: Backend, case: Case, precision: Precision) -> Callable[[], tuple[np.ndarray, Any]]:
+    """A call that builds the cell list, makes both passes, waits, and gives moments and gradient."""
+    system, positions, table = case.system(backend), backend.to_device(case.positions), case.table()
+
+    def evaluate() -> tuple[np.ndarray, Any]:
+        pairs = backend.search(system, positions, case.grid.cutoff, precision)
+        moments, gradient = pairs.moments(case.grid), pairs.pullback(case.grid, table)
+        backend.to_host(gradient[:1])
+        return moments, gradient
+
+    return evaluate
+
+
+def median_seconds(call: Callable[[], object], repeats: int) -> float:
+    """The median wall time of `call`, after one call that is not timed."""
+    call()
+    times = []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        call()
+        times.append(time.perf_counter() - start)
+    return float(np.median(times))
