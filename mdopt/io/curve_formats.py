@@ -1,0 +1,127 @@
+"""What the programs of the field say about their tables, beyond the rows."""
+
+from __future__ import annotations
+
+import logging
+import re
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import numpy as np
+
+from mdopt.errors import InputError
+from mdopt.io import cells
+from mdopt.io.table import Table, content, read_table
+from mdopt.units import normalise
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class Recognised:
+    format: str
+    table: Table
+    names: list[str]
+    columns: dict[str, int] = field(default_factory=dict)
+    """The index of each column that the format defines."""
+    length_unit: str | None = None
+    header: dict[str, float | str] = field(default_factory=dict)
+    blocks: int = 1
+    """The rows are this many runs of the same curve, to be averaged."""
+    padded: bool = False
+    """Rows with neither a value nor an error hold no data."""
+
+
+def recognise(text: str, source: str) -> Recognised:
+    lines = text.split("\n")
+    suffixes = [suffix.lower() for suffix in Path(source).suffixes]
+    marker = re.search(r"^(?:#+ *)+start data", text[:100_000], re.M)
+    if marker:
+        return _pdfget(lines, text[: marker.start()].count("\n"), source)
+    if _begins_with_block(lines):
+        return _lammps(lines, source)
+    table = read_table(lines, source)
+    preamble = "\n".join(table.preamble)
+    if ".xvg" in suffixes or re.search(r"^@ *(?:xaxis|TYPE)", preamble, re.M):
+        return _xvg(table, preamble)
+    if table.width == 3 and re.search(r"\.m(?:int|dcs|dor|gor)\d\d", "".join(suffixes) + preamble[:200]):
+        return Recognised(
+            "Gudrun", table, ["x", "y", "error"], {"x": 0, "y": 1, "error": 2}, "Angstrom", padded=True
+        )
+    stated = re.search(r"^#[ \t]*length_unit[ \t]*[:=][ \t]*([^,;\n\"]+)", preamble, re.M)
+    found = Recognised("table", table, table.names, length_unit=normalise(stated[1]) if stated else None)
+    if table.titles and len(table.titles) <= 2 and re.fullmatch(r"\d{1,9}", " ".join(table.titles[0][1])):
+        number, (count,) = table.titles[0]
+        found.format = "RMCProfile table"
+        if int(count) != len(table.rows):
+            log.warning(
+                "%s, line %d: announces %s rows; all %d are read", source, number, count, len(table.rows)
+            )
+    return found
+
+
+def _xvg(table: Table, preamble: str) -> Recognised:
+    legends = dict(re.findall(r'^@ *s(\d+) +legend +"(.*)"', preamble, re.M))
+    names = ["r", *(legends.get(str(k), "") for k in range(table.width - 1))]
+    stated = re.search(r'^@ *xaxis +label +".*?[(\[](?:1/)?(.*?)(?:\\S-1\\N|\^-1)?[)\]]', preamble, re.M)
+    unit = "Angstrom" if stated and stated[1] == r"\cE\C" else normalise(stated[1]) if stated else "nm"
+    return Recognised("GROMACS xvg", table, names, {"x": 0, "y": 1}, unit)
+
+
+def _pdfget(lines: list[str], marker: int, source: str) -> Recognised:
+    table = read_table(lines, source, marker)
+    preamble = "\n".join(table.preamble)
+    found = Recognised("PDFgetX/N", table, table.names, {"x": 0, "y": 1}, "Angstrom")
+    if table.width == 4 and all(cells.is_number(row[-1]) for _, row in table.rows):  # r, G, dr, dG
+        found.columns["error"] = 3
+    for key in ("q_max", "q_min", "q_damp"):
+        match = re.search(rf"\b{key.replace('_', '')}[ \t]*=[ \t]*(\S+)", preamble, re.I)
+        if match and (parsed := cells.parse(match[1].rstrip(",;"))) and 0 < parsed[0] < np.inf:
+            found.header[key] = parsed[0]
+    if mode := re.search(r"\b(?:mode|stype)[ \t]*=[ \t]*(x|n)(?:ray|eutron|\b)", preamble, re.I):
+        found.header["radiation"] = "xray" if mode[1] in "xX" else "neutron"
+    elif program := re.search(r"PDFget(N)|PDFgetX|Get_XPDF", preamble, re.I):
+        found.header["radiation"] = "neutron" if program[1] else "xray"
+    return found
+
+
+def _begins_with_block(lines: list[str]) -> bool:
+    """Whether the first lines are those of `fix ave/time ... mode vector`: step and row count, then row 1."""
+    rows = [re.split(r"[\s,;]+", line.strip(" \t,;")) for _, line in content(lines[:50])[:2]]
+    return (
+        len(rows) == 2
+        and len(rows[0]) == 2 < len(rows[1])
+        and "".join(rows[0]).isdecimal()
+        and rows[1][0] == "1"
+    )
+
+
+def _lammps(lines: list[str], source: str) -> Recognised:
+    table = read_table(lines, source, ragged=True)
+    blocks: list[list[tuple[int, list[str]]]] = []
+    size = table.rows[0][1][-1]
+    for number, row in table.rows:
+        if not blocks or str(len(blocks[-1])) == size:
+            if len(row) == 2 and row[1] == size:
+                blocks.append([])
+                continue
+        elif row[:1] == [str(len(blocks[-1]) + 1)] and len(row) == table.width:
+            blocks[-1].append((number, row))
+            continue
+        if number != table.rows[-1][0] or not blocks:  # the last line may be half written
+            raise InputError(
+                f"{source}, line {number}: this does not continue a LAMMPS block of {size} numbered rows. "
+                "Keep the output of one `fix ave/time` in a file."
+            )
+        if str(len(blocks[-1])) == size:
+            blocks.append([])
+    if str(len(blocks[-1])) != size:
+        problem = f"{source}, line {table.rows[-1][0]}: the last block has {len(blocks.pop())} of {size} rows"
+        if not blocks:
+            raise InputError(f"{problem}. Let LAMMPS finish writing it.")
+        log.warning("%s and is left out", problem)
+    if not blocks[0]:
+        raise InputError(f"{source}, line {table.rows[0][0]}: the block has no rows. Check the file.")
+    table = replace(table, rows=[row for block in blocks for row in block])
+    name = f"LAMMPS fix ave/time, mean of {len(blocks)} block{'s' * (len(blocks) > 1)}"
+    return Recognised(name, table, table.names, {"x": 1, "y": 2}, blocks=len(blocks))

@@ -1,0 +1,66 @@
+"""Which module reads or writes a structure file."""
+
+from __future__ import annotations
+
+import re
+from pathlib import Path
+
+from mdopt.errors import InputError
+from mdopt.io.text import COMPRESSORS, open_text, unreadable
+
+SUFFIXES = {
+    "h5md": (".h5md",),
+    "hdf5": (".h5", ".hdf5", ".hdf"),
+    "xyz": (".xyz", ".extxyz"),
+    "lammps_data": (".data", ".lmp", ".lammps", ".lammps-data"),
+    "lammps_dump": (".dump", ".lammpstrj", ".lammpsdump"),
+    "gsd": (".gsd",),
+    "pdb": (".pdb", ".ent"),
+    "cif": (".cif",),
+    "poscar": (".poscar", ".vasp", ".contcar"),
+    "gro": (".gro",),
+    "rmc6f": (".rmc6f",),
+    "npy": (".npy",),
+}
+_MAGIC = {b"\x89HDF\r\n": "hdf5", b"\x93NUMPY": "npy", b"\xdf\x65\xdf\x65\xdf\x65\xdf\x65": "gsd"}
+_SIGNS = {
+    "lammps_dump": r"\A\s*ITEM: ",
+    "lammps_data": r"^[ \t]*\S+[ \t]+\S+[ \t]+xlo[ \t]+xhi|^[ \t]*\S+[ \t]+\S+[ \t]+\S+[ \t]+avec",
+    "rmc6f": r"\A\s*\(Version 6f",
+}
+
+
+def by_name(path: Path) -> str | None:
+    """The format that a file's name implies, compression aside."""
+    name = Path(path.stem if path.suffix.lower() in COMPRESSORS else path.name)
+    for kind, suffixes in SUFFIXES.items():
+        if name.suffix.lower() in suffixes:
+            return kind
+    if re.search("POSCAR|CONTCAR", name.name.upper()):
+        return "poscar"
+    return "lammps_data" if name.name.startswith("data.") and name.suffix not in (".txt", ".csv") else None
+
+
+def identify(path: Path) -> str:
+    """The format of an existing file. Its content counts first, as LAMMPS files in particular go by any name."""
+    try:
+        with path.open("rb") as file:
+            start = file.read(8)
+    except OSError as error:
+        raise unreadable(path, error) from error
+    if not start:
+        raise InputError(f"{path} is empty. Check that it was written to the end.")
+    for magic, kind in _MAGIC.items():
+        if start.startswith(magic):
+            return kind
+    named = by_name(path)
+    if named in ("h5md", "hdf5", "gsd", "npy"):
+        return "hdf5" if named == "h5md" else named
+    with open_text(path) as stream:
+        head = stream.read(8192)
+    for kind, sign in _SIGNS.items():
+        if re.search(sign, head, re.MULTILINE):
+            return kind
+    if named and not (named == "lammps_data" and "atoms" not in head):
+        return named
+    return "xyz" if re.match(r"\s*\d+[ \t]*\n.*\n[ \t]*[A-Za-z]", head) else "catalogue"

@@ -1,0 +1,65 @@
+"""What passes between `structures` and the reader of each format."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from mdopt.errors import InputError
+
+
+@dataclass
+class Frame:
+    """One configuration as its file states it, before the user's box, names and unit are applied."""
+
+    positions: np.ndarray
+    """(N, D) float64, which the caller may change in place."""
+    box: np.ndarray | None = None
+    """One length, D lengths or a matrix."""
+    species: tuple[tuple[str, ...], np.ndarray] | None = None
+    """Names and (N,) indices into them."""
+    aliases: Mapping[str, str] = field(default_factory=dict)
+    """What the file says that its numbered species are; the user's `types` may use either name."""
+    weights: np.ndarray | None = None
+    unit: str | None = None
+    """None where the file states none."""
+    periodic: bool = True
+
+
+@dataclass(frozen=True)
+class Request:
+    path: Path
+    frames: int | slice = -1
+    group: str | None = None
+
+    def select(self, count: int) -> range:
+        """The indices wanted of a file with `count` frames; there is at least one."""
+        if count == 0:
+            raise InputError(f"{self.path} holds no frames. Check that it was written to the end.")
+        frames = self.frames
+        if isinstance(frames, slice):
+            chosen = range(count)[frames] if frames.step != 0 else range(0)
+            ends = (frames.start, frames.stop, frames.step)
+            asked = ":".join("" if end is None else str(end) for end in ends).removesuffix(":")
+        else:
+            chosen = range(frames % count, frames % count + 1) if -count <= frames < count else range(0)
+            asked = str(frames)
+        if not chosen:
+            raise InputError(
+                f"{self.path} has {count:,} frame{'s' * (count > 1)}, so {asked} selects none. "
+                f"Count from 0 to {count - 1}, or back from -1, the last."
+            )
+        return chosen
+
+    def choose_group(self, groups: Sequence[str]) -> str:
+        """The group asked for, which may go unsaid where there is only one."""
+        if not groups:
+            raise InputError(f"{self.path} holds no particle positions. Check that it is the right file.")
+        asked = self.group and self.group.strip("/").removeprefix("particles/")
+        if asked in groups or (asked is None and len(groups) == 1):
+            return asked or groups[0]
+        problem = "holds several groups of particles" if asked is None else f"has no group {self.group!r}"
+        raise InputError(f"{self.path} {problem}. Set `group` (or --group) to one of: {', '.join(groups)}.")
