@@ -78,18 +78,26 @@ def find_separator(lines: Sequence[str]) -> str:
     return best
 
 
-def decimal_mark(cells: Sequence[str]) -> str | None:
-    """The mark that the cells prove to be the decimal one, by a number in which it cannot group thousands."""
-    votes = {".": 0, ",": 0}
+def decimal_mark(cells: Sequence[str]) -> str:
+    """The mark that most numbers prove to be the decimal one, by a place where it cannot group thousands.
+
+    Without such proof, as when every number is like 1,234, it is the point if there is any, or else the comma.
+    """
+    votes = {".": 0.0, ",": 0.0}
     for cell in cells:
         last = max(cell.rfind("."), cell.rfind(","))
-        if last >= 0 and is_number(cell) and not _GROUPED.fullmatch(cell.lstrip("+-")):
-            votes[cell[last]] += 1
-    return max(votes, key=votes.__getitem__) if any(votes.values()) else None
+        if last >= 0 and is_number(cell):
+            votes[cell[last]] += 1e-9 if _GROUPED.fullmatch(cell.lstrip("+-")) else 1
+    return "," if votes[","] > votes["."] and (votes[","] >= 1 or not votes["."]) else "."
 
 
-def parse(cell: str, mark: str = ".") -> tuple[float, float] | None:
-    """A cell's value and the size of its last printed digit; None if it is no number with this decimal mark."""
+def parse(cell: str, mark: str = ".", fractional: bool = True) -> tuple[float, float] | None:
+    """A cell's value and the size of its last printed digit; None if it is no number with this decimal mark.
+
+    Among `fractional` numbers such as 1.5, a lone 1,234 is as likely a slip as a thousand, so it is none.
+    """
+    if fractional and mark not in cell and ("," in cell or "." in cell):
+        return None
     match = _NUMBER.fullmatch(cell) if is_number(cell) else None
     if match is None:
         return None

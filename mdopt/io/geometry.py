@@ -2,11 +2,17 @@
 
 from __future__ import annotations
 
+import logging
+from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from mdopt.errors import InputError
+from mdopt.structure import Structure
+
+log = logging.getLogger(__name__)
 
 
 def box_matrix(value: Any, dimensions: int, source: str) -> np.ndarray:
@@ -57,3 +63,23 @@ def in_space(positions: np.ndarray, box: np.ndarray) -> tuple[np.ndarray, np.nda
     """(N, 3) positions and a (3, 3) box: a 2D system gets z = 0 and a third edge of zero length."""
     missing = 3 - len(box)
     return np.pad(positions, ((0, 0), (0, missing))), np.pad(box, (0, missing))
+
+
+def from_parameters(parameters: Sequence[float]) -> np.ndarray:
+    """The upright box with lengths a, b, c and angles α, β, γ in degrees."""
+    from ase.geometry import cellpar_to_cell
+
+    angles = np.array(parameters[3:])
+    if not (angles.min() > 0 and 2 * angles.max() < angles.sum() < 360):
+        return np.zeros((3, 3))  # no box has these angles; it is refused as flat where it is used
+    return cellpar_to_cell(parameters)
+
+
+def require_3d(structure: Structure, path: Path) -> None:
+    """For formats that are always in three dimensions and in Angstrom."""
+    if structure.dimensions != 3:
+        raise InputError(
+            f"{path}: this format cannot hold a 2D system. Write .xyz, .data, .gsd, .h5 or .h5md."
+        )
+    if structure.length_unit != "Angstrom":
+        log.warning("%s: lengths in the unit %r are written as if in Angstrom", path, structure.length_unit)

@@ -29,8 +29,8 @@ log = logging.getLogger(__name__)
 _READERS = {
     "hdf5": "snapshots.read",
     "xyz": "xyz.read",
-    "lammps_data": "lammps.read_data",
-    "lammps_dump": "lammps.read_dump",
+    "lammps_data": "lammps_data.read",
+    "lammps_dump": "lammps_dump.read",
     "gsd": "hoomd.read",
     "pdb": "chemistry.read_pdb",
     "cif": "chemistry.read_cif",
@@ -42,7 +42,7 @@ _READERS = {
 }
 _WRITERS = {
     "xyz": "xyz.write",
-    "lammps_data": "lammps.write_data",
+    "lammps_data": "lammps_data.write",
     "gsd": "hoomd.write",
     "pdb": "chemistry.write_pdb",
     "cif": "chemistry.write_cif",

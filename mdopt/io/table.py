@@ -34,10 +34,10 @@ class Table:
 
     @cached_property
     def mark(self) -> str:
-        """The decimal mark. Where every comma could group thousands, as in 1,234, points decide, if any."""
-        sample = [cell for _, row in self.rows[:: len(self.rows) // 2000 + 1] for cell in row]
-        numbers = "".join(filter(cells.is_number, sample))
-        return cells.decimal_mark(sample) or ("," if "," in numbers and "." not in numbers else ".")
+        """The decimal mark."""
+        return cells.decimal_mark(
+            [cell for _, row in self.rows[:: len(self.rows) // 2000 + 1] for cell in row]
+        )
 
     @cached_property
     def names(self) -> list[str]:
@@ -91,14 +91,9 @@ class Table:
         parsed = np.empty((len(self.rows), 2))
         texts = [row[index] if index < len(row) else "" for _, row in self.rows]
         other = "," if self.mark == "." else "."
-        # Among numbers such as 1.5, a lone 1,234 is as likely a slip as it is a thousand.
         fractional = any(self.mark in text for text in texts)
         for k, text in enumerate(texts):
-            value = (
-                None
-                if fractional and other in text and self.mark not in text
-                else cells.parse(text, self.mark)
-            )
+            value = cells.parse(text, self.mark, fractional)
             if value is None or abs(value[0]) > 1e150:
                 place = f"{self.source}, line {self.rows[k][0]}: column {index + 1}"
                 if not text:

@@ -1,0 +1,58 @@
+"""mdopt convert"""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+import click
+
+from mdopt.errors import InputError
+
+
+@click.command("convert")
+@click.argument("source", metavar="IN", type=click.Path(path_type=Path))
+@click.argument("output", metavar="OUT", type=click.Path(path_type=Path))
+@click.option("--frame", default=-1, help="The frame to take, from 0; the last by default.")
+@click.option("--group", metavar="NAME", help="The particles to take, where an HDF5 file has several sets.")
+@click.option("--types", metavar="1=O,2=Si", help="Rename species.")
+@click.option("--box", metavar="L|A,B,C", help="The box's lengths, for a file that states none.")
+@click.option("--overwrite", is_flag=True, help="Replace OUT if it exists.")
+def command(
+    source: Path,
+    output: Path,
+    frame: int,
+    group: str | None,
+    types: str | None,
+    box: str | None,
+    overwrite: bool,
+) -> None:
+    """Write a structure in another format.
+
+    The suffix of OUT chooses it: .h5md, .h5, .xyz, .data (LAMMPS), .gsd, .pdb, .cif, .poscar or .rmc6f.
+    The order and species of the particles are kept.
+    """
+    from mdopt.io.atomic import check_output
+    from mdopt.io.structures import output_format, read_structure, write_structure
+
+    output_format(output)
+    check_output(output, overwrite=overwrite, inputs=[source])
+    structure = read_structure(source, frame=frame, group=group, types=_renaming(types), box=_lengths(box))
+    write_structure(output, structure)
+    composition = ", ".join(f"{count:,} {name}" for name, count in structure.composition.items())
+    click.echo(f"Wrote {output}: {composition}")
+
+
+def _renaming(text: str | None) -> dict[str, str]:
+    pairs = [[name.strip() for name in pair.split("=")] for pair in text.split(",")] if text else []
+    if not all(len(pair) == 2 and all(pair) for pair in pairs):
+        raise InputError(f"--types {text} is not a list of OLD=NEW. Write it as in --types 1=O,2=Si.")
+    return {pair[0]: pair[1] for pair in pairs}
+
+
+def _lengths(text: str | None) -> list[float] | None:
+    try:
+        return None if text is None else [float(length) for length in text.split(",")]
+    except ValueError:
+        raise InputError(
+            f"--box {text} is not a list of lengths. Write it as in --box 20 or --box 20,20,30."
+        ) from None

@@ -1,0 +1,176 @@
+"""LAMMPS data files. Atoms are put in order of id, and unwrapped by their image flags."""
+
+from __future__ import annotations
+
+import logging
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from mdopt.errors import InputError
+from mdopt.io.frame import Frame, Request
+from mdopt.io.geometry import in_space, upright
+from mdopt.io.lammps import UNITS, Header, as_frame
+from mdopt.io.rows import Lines, format_rows, read_columns
+from mdopt.io.species import ATOMIC_NUMBERS, check_words, elements_of, standard_masses
+from mdopt.io.text import open_text
+from mdopt.structure import Structure
+
+log = logging.getLogger(__name__)
+
+# atom style: the columns of the type and of x, and the number of columns without image flags
+_STYLES = {
+    "atomic": (1, 2, 5),
+    "charge": (1, 3, 6),
+    **dict.fromkeys(("molecular", "bond", "angle"), (2, 3, 6)),
+    "full": (2, 4, 7),
+    **dict.fromkeys(("sphere", "ellipsoid"), (1, 4, 7)),
+    "dipole": (1, 3, 9),
+    "spin": (1, 2, 9),
+}
+_OTHER_STYLES = (
+    "amoeba|body|bpm|dielectric|[emt]?dpd|electron|line|oxdna|peri|rheo|smd|sph|template|tri|wavepacket"
+)
+_SECTION = re.compile(r"[A-Z][A-Za-z0-9-]*(?:\s+[A-Z][A-Za-z]*)*")
+
+
+def read(request: Request) -> Iterator[Frame]:
+    request.select(1)
+    with open_text(request.path) as stream:
+        lines = Lines(stream, request.path)
+        title = lines.next(blank=True)
+        header, counts = _header(lines)
+        if stated := re.search(r"\b(length_unit|units) = ([^,]+)", title):
+            header.unit = UNITS.get(stated[2].strip()) if stated[1] == "units" else stated[2]
+        frame, section = None, ""
+        masses, remarks, labels = {}, {}, {}
+        while lines.peek() is not None:
+            text, _, remark = lines.next().partition("#")
+            words = text.split()
+            if _SECTION.fullmatch(text.strip()):
+                section = " ".join(words)
+                if section == "Atoms":
+                    style = next(iter(remark.split()), "").split("/")[0]
+                    positions, types, ids = _atoms(lines, header.box, counts, style)
+                    frame = as_frame(lines, header, positions, types, ids, flat="dimension = 2" in title)
+            elif section == "Atoms":
+                raise lines.error(
+                    f"there are more than the {counts['atoms']:,} atoms declared. Correct the count"
+                )
+            elif section == "Masses" and words:
+                masses[words[0]], remarks[words[0]] = lines.numbers(words[1:], 1)[0], remark.strip()
+            elif section == "Atom Type Labels" and len(words) == 2:
+                labels[words[0]] = words[1]
+    if frame is None or frame.species is None:
+        raise InputError(
+            f"{request.path} has no Atoms section with atoms in it. Check that the file is complete."
+        )
+
+    if labels:
+        frame.aliases = labels
+    elif remarks and all(
+        name in ATOMIC_NUMBERS or (name and "by mdopt" in title) for name in remarks.values()
+    ):
+        frame.aliases = remarks
+    elif header.unit != "none":
+        frame.aliases = elements_of({name: mass for name, mass in masses.items() if name in frame.species[0]})
+        if frame.aliases:
+            named = ", ".join(f"{number} = {symbol}" for number, symbol in frame.aliases.items())
+            log.info("%s: by their masses, the atom types are %s", request.path, named)
+    yield frame
+
+
+def _header(lines: Lines) -> tuple[Header, dict[str, int]]:
+    """The box, and the counts of atoms, atom types and bonds."""
+    header, counts = (
+        Header(np.zeros((3, 3)), np.array([0, 0, -0.5])),
+        {"atoms": 0, "atom types": 0, "bonds": 0},
+    )
+    header.box[2, 2] = 1  # LAMMPS's default, on which 2D files rely
+    while not _SECTION.fullmatch((lines.peek() or "Atoms").partition("#")[0].strip()):
+        words = lines.next().partition("#")[0].split()
+        if (key := " ".join(words[1:])) in counts:
+            counts[key] = lines.count(words[0])
+        elif (key := " ".join(words[-2:])) in (bounds := ("xlo xhi", "ylo yhi", "zlo zhi")):
+            axis, (low, high) = bounds.index(key), lines.numbers(words[:-2], 2)
+            header.origin[axis], header.box[axis, axis] = low, high - low
+        elif key == "xz yz":
+            header.box[np.tril_indices(3, -1)] = lines.numbers(words[:-3], 3)
+        elif key == "abc origin":
+            header.origin[:] = lines.numbers(words[:-2], 3)
+        elif words and words[-1] in (vectors := ("avec", "bvec", "cvec")):
+            header.box[vectors.index(words[-1])] = lines.numbers(words[:-1], 3)
+        elif not re.fullmatch(r"\d+( [a-z]+)+", " ".join(words)):
+            raise lines.error(f"{' '.join(words)[:60]!r} is no header line of a LAMMPS data file. Correct it")
+    return header, counts
+
+
+def _atoms(
+    lines: Lines, box: np.ndarray, counts: dict[str, int], style: str
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Unwrapped positions, types and ids."""
+    width = len((lines.peek() or "").partition("#")[0].split())
+    if style == "hybrid" and width >= 5:  # its image flags cannot be told from the columns of its sub-styles
+        candidates = [(1, 2, width)]
+    else:
+        usual = [_STYLES[name] for name in ("atomic", "charge", "molecular", "full", "sphere")]
+        candidates = [
+            layout
+            for layout in ([_STYLES[style]] if style in _STYLES else usual)
+            if width - layout[2] in (0, 3)
+        ]
+    if not candidates or re.fullmatch(_OTHER_STYLES, style):
+        raise lines.error(
+            f"rows of {width} columns fit no atom style that is read here. "
+            f"Head the section `Atoms # STYLE`, with one of {', '.join(_STYLES)} or hybrid"
+        )
+    type_column, x, bare = candidates[0]
+    numeric = [0, x, x + 1, x + 2, *range(bare, width)]
+    if len(candidates) == 1:
+        values, types = read_columns(lines, counts["atoms"], numeric, type_column, width, " ")
+    else:
+        values, _ = read_columns(lines, counts["atoms"], [*numeric, 1, 2], None, width, " ")
+        types = _type_column(values[:, -2:].T, counts, lines.path)
+    positions = values[:, 1:4] + (values[:, 4:7] @ box if width > bare else 0)
+    return positions, types, values[:, 0]
+
+
+def _type_column(columns: np.ndarray, counts: dict[str, int], path: Path) -> np.ndarray:
+    """Of the second and third columns, the types: styles with a molecule id have them third, others second."""
+    valid = [
+        k
+        for k in (0, 1)
+        if ((columns[k] % 1 == 0) & (columns[k] >= 1) & (columns[k] <= counts["atom types"])).all()
+    ]
+    if len(valid) == 2 and (counts["bonds"] or np.array_equal(*columns)):
+        valid = [1]
+    if len(valid) == 2:
+        valid = [k for k in valid if len(np.unique(columns[k])) == counts["atom types"]]
+    if len(valid) != 1:
+        raise InputError(
+            f"{path}: it is unclear which column holds the atom types. Name the style at the head of the "
+            "section, as in `Atoms # charge` or `Atoms # molecular`."
+        )
+    return columns[valid[0]]
+
+
+def write(structure: Structure, path: Path) -> str:
+    """Style `atomic`, with each type's name beside its mass. Species that are no element get mass 1."""
+    check_words(structure.names, path)
+    box, rotation = upright(structure.box)
+    positions, box = in_space(structure.positions @ rotation, box)
+    (a, _, _), (xy, b, _), (xz, yz, c) = box.tolist()
+    masses = standard_masses()
+    head = [
+        f"LAMMPS data file by mdopt, dimension = {structure.dimensions}, length_unit = {structure.length_unit}\n",
+        f"{structure.count} atoms\n{len(structure.names)} atom types\n",
+        f"0.0 {a} xlo xhi\n0.0 {b} ylo yhi\n{f'0.0 {c}' if c else '-0.5 0.5'} zlo zhi",
+        *([f"{xy} {xz} {yz} xy xz yz"] if xy or xz or yz else []),
+        "\nMasses\n",
+        *(f"{k} {masses.get(name, 1.0)} # {name}" for k, name in enumerate(structure.names, 1)),
+        "\nAtoms # atomic\n\n",
+    ]
+    ids = np.arange(1, structure.count + 1)
+    return "\n".join(head) + format_rows("{} {} {} {} {}\n", ids, structure.types + 1, *positions.T)

@@ -1,0 +1,119 @@
+"""Plain and extended XYZ, whose species need not be elements."""
+
+from __future__ import annotations
+
+import logging
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from mdopt.io import cells
+from mdopt.io.frame import Frame, Request
+from mdopt.io.geometry import from_parameters, in_space
+from mdopt.io.rows import Lines, format_rows, read_columns, trajectory
+from mdopt.io.species import ATOMIC_NUMBERS, ELEMENTS, check_words, index_species
+from mdopt.structure import Structure
+
+log = logging.getLogger(__name__)
+
+_PAIR = re.compile(
+    r"""\b(\w{1,40})\s*=\s*("[^"]*"|'[^']*'|\{[^{}]*\}|\[\s*\[[^=]*?\]\s*\]|\[[^\[\]]*\]|[^\s;]+)"""
+)
+
+
+def read(request: Request) -> Iterator[Frame]:
+    return trajectory(request, _header, _body)
+
+
+def _header(lines: Lines) -> tuple[int, str]:
+    first, *rest = re.split(r"[\s,;]+", lines.next().replace('"', "").strip())
+    count = lines.count(first if not any(map(cells.is_number, rest[:1])) else " ".join([first, *rest]))
+    return count, lines.next(blank=True)
+
+
+def _body(lines: Lines, count: int, comment: str) -> Frame:
+    if re.search(r'=""[^\s"]', comment):  # a spreadsheet has quoted the line and doubled the quotes in it
+        comment = comment.rstrip(",;").strip('"').replace('""', '"') + '"'
+    keys = {key.lower(): value.strip("\"'") for key, value in _PAIR.findall(comment)}
+    columns, width = _properties(lines, keys.get("properties"))
+    box = _lattice(lines, keys["lattice"]) if "lattice" in keys else _bare_box(lines, comment)
+    flags = [flag[0] in "Tt1" for flag in re.findall(r"\w+", keys.get("pbc", ""))]
+
+    x, weight = columns["pos"], columns.get("weight", columns.get("weights"))
+    label = next((columns[name] for name in ("species", "element", "z", "type") if name in columns), None)
+    values, labels = read_columns(
+        lines, count, [x, x + 1, x + 2] + [weight] * (weight is not None), label, width
+    )
+    frame = Frame(np.ascontiguousarray(values[:, :3]), box, unit=keys.get("length_unit"))
+    if weight is not None:
+        frame.weights = values[:, 3].copy()
+    if label is not None:
+        frame.species = names, _ = index_species(labels, lines.path)
+        if label == columns.get("z"):
+            frame.aliases = {name: ELEMENTS[name] for name in names if name in ELEMENTS}
+        elif "length_unit" not in keys and all(name.capitalize() in ATOMIC_NUMBERS for name in names):
+            frame.aliases = {name: name.capitalize() for name in names}
+    if count and box is not None and box.ndim == 2:
+        level = np.ptp(values[:, 2]) == 0 and not box[:2, 2].any()
+        if level and (flags == [True, True, False] or not box[2].any()):
+            frame.positions, frame.box, flags = values[:, :2].copy(), box[:2, :2], flags[:2]
+    frame.periodic = all(flags) or box is None
+    return frame
+
+
+def _properties(lines: Lines, text: str | None) -> tuple[dict[str, int], int | None]:
+    """Where each property's first column is, and how many columns there are."""
+    if text is None:
+        return {"species": 0, "pos": 1}, None
+    found = re.findall(r"([^:]+):([SRIL]):([1-9][0-9]{0,3})(?::|[,;]*$)", text, re.I)
+    starts = np.cumsum([0, *(int(size) for _, _, size in found)]).tolist()
+    columns = {name.lower(): start for (name, _, _), start in zip(found, starts, strict=False)}
+    if 3 * len(found) != text.count(":") + 1 or not re.search(r"(?:^|:)pos:R:3(?!\d)", text, re.I):
+        raise lines.error(f"Properties={text[:60]} is not a list of name:type:count with pos:R:3. Correct it")
+    return columns, starts[-1]
+
+
+def _numbers(text: str) -> list[float] | None:
+    """The numbers in a text that holds nothing else."""
+    for words in (re.split(r"[\s;]+", text.strip(" ;,")), re.split(r"[\s,]+", text.strip(" ;,"))):
+        mark = cells.decimal_mark(words)
+        values = [cells.parse(word, mark) for word in words]
+        if None not in values:
+            return [value[0] for value in values if value]
+    return None
+
+
+def _lattice(lines: Lines, text: str) -> np.ndarray:
+    numbers = _numbers(re.sub(r"[\[\]{}]", " ", text))
+    if numbers is None or len(numbers) != 9:
+        raise lines.error(
+            f'Lattice is {text[:60]!r}. Give nine numbers in quotes: Lattice="ax ay az bx ... cz"'
+        )
+    return np.reshape(numbers, (3, 3))
+
+
+def _bare_box(lines: Lines, comment: str) -> np.ndarray | None:
+    """A comment of just three lengths, three lengths and three angles, or nine vector components."""
+    numbers = _numbers(re.sub(r"^#?\s*(?:(?:box|cell)\s*[:=]?)?", "", comment.replace('"', ""), flags=re.I))
+    if numbers and len(numbers) == 9:
+        return np.reshape(numbers, (3, 3))
+    if numbers and len(numbers) in (3, 6) and min(numbers) > 0:
+        if lines.number == 2:
+            log.info("%s: line 2 is taken as the box", lines.path)
+        return np.array(numbers) if len(numbers) == 3 else from_parameters(numbers)
+    return None
+
+
+def write(structure: Structure, path: Path) -> str:
+    check_words(structure.names, path)
+    positions, box = in_space(structure.positions, structure.box)
+    weights = [] if structure.weights is None else [structure.weights]
+    comment = (
+        f'Lattice="{" ".join(map(str, box.ravel().tolist()))}" '
+        f"Properties=species:S:1:pos:R:3{':weight:R:1' * len(weights)} "
+        f'pbc="T T {"T" if structure.dimensions == 3 else "F"}" length_unit="{structure.length_unit}"'
+    )
+    rows = format_rows("{} {} {} {}" + " {}" * len(weights) + "\n", structure.species, *positions.T, *weights)
+    return f"{structure.count}\n{comment}\n{rows}"
