@@ -1,8 +1,112 @@
-from typing import Any
+"""The back end for one CUDA card. See `interface.Backend`."""
 
-from mdopt_kernels.cuda.card import Card
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from mdopt_kernels.cuda.card import INSTALL, Card
+from mdopt_kernels.cuda.layout import layout_of
+from mdopt_kernels.cuda.program import PREFIX_BYTES, Program, blocks_for
+from mdopt_kernels.cuda.search import CudaPairs
+from mdopt_kernels.interface import WHOLE, Array, DeviceError, Part, Precision, System
 
 
-def CudaBackend(card: int | None = None) -> Any:
-    Card(card)
-    raise NotImplementedError
+def _operand(array: Array) -> tuple[Array | None, Array | None]:
+    """The two pointers by which a kernel takes either float64 or float32."""
+    return (None, array) if array.dtype == np.float32 else (array, None)
+
+
+class CudaBackend:
+    """Raises DeviceError unless the card (by default the current one) compiles and runs a kernel."""
+
+    name = "cuda"
+
+    def __init__(self, card: int | None = None) -> None:
+        self._card = Card(card)
+        self.description, self.xp = self._card.description, self._card.cupy
+        try:
+            with self._card.active():
+                self._programs = {
+                    "mixed": Program(self._card, "mixed"),
+                    "double": Program(self._card, "double"),
+                }
+                self._launch = self._programs["mixed"].launch
+                probe = self.xp.ones(3, np.float64)  # one of CuPy's kernels, and then one of ours
+            works = self.dot(probe, probe) == 3
+        except DeviceError:
+            raise
+        except (
+            ImportError,
+            OSError,
+            RuntimeError,
+        ) as error:  # missing headers or NVRTC have no class of their own
+            raise DeviceError(f"CuPy lacks the CUDA compiler or its headers.\n{INSTALL}\n{error}") from error
+        if not works:
+            raise DeviceError("the GPU gives wrong sums.\nTry another card, or use `--device cpu`.")
+
+    def to_device(self, array: np.ndarray) -> Array:
+        with self._card.active():
+            return self.xp.asarray(np.ascontiguousarray(array))
+
+    def to_host(self, array: Array) -> np.ndarray:
+        with self._card.active():
+            return self.xp.asnumpy(array)
+
+    def search(
+        self, system: System, positions: Array, cutoff: float, precision: Precision, part: Part = WHOLE
+    ) -> CudaPairs:
+        count, box = len(positions), tuple(map(tuple, system.box.tolist()))
+        labels = [array.shape for array in (system.species, system.weights) if array is not None]
+        if positions.shape != (count, len(box)) or any(shape != (count,) for shape in labels):
+            raise ValueError("the positions, box, species and weights do not have matching shapes")
+        layout = layout_of(box, count, float(cutoff), precision)
+        with self._card.active():
+            positions = self.xp.ascontiguousarray(positions)
+            return CudaPairs(self._programs[layout.precision], layout, system, positions, cutoff, part)
+
+    def dot(self, left: Array, right: Array) -> float:
+        if left.shape != right.shape:
+            raise ValueError(f"shapes {left.shape} and {right.shape} differ")
+        blocks = max(1, min(2048, blocks_for(left.size) // 4))
+        with self._card.active():
+            sums = self.xp.empty(blocks, np.float64)
+            operands = *_operand(left), *_operand(right)
+            self._launch("dot_by_block", blocks, *operands, left.size, sums, shared_bytes=PREFIX_BYTES)
+            if blocks > 1:
+                operands, sums = (sums, None, None, None), self.xp.empty(1, np.float64)
+                self._launch("dot_by_block", 1, *operands, blocks, sums, shared_bytes=PREFIX_BYTES)
+            return float(sums.get()[0])
+
+    def add_scaled(self, target: Array, factor: float, source: Array) -> None:
+        if target.shape != source.shape:
+            raise ValueError(f"shapes {target.shape} and {source.shape} differ")
+        with self._card.active():
+            source = self.xp.ascontiguousarray(source)
+            self._launch(
+                "add_scaled", blocks_for(target.size), target, factor, *_operand(source), target.size
+            )
+
+    def scatter_add(self, rows: Array, values: Array, count: int) -> Array:
+        if rows.shape != values.shape[:1]:
+            raise ValueError(f"{rows.shape} rows do not match values of shape {values.shape}")
+        xp, width, blocks = self.xp, math.prod(values.shape[1:]), blocks_for(values.size)
+        with self._card.active():
+            sums = xp.empty((count, *values.shape[1:]), np.float64)
+            exponents, totals = xp.zeros(sums.size, np.int32), xp.zeros((sums.size, 2), np.uint64)
+            out_of_range = xp.zeros(1, np.int32)
+            terms = xp.ascontiguousarray(rows), xp.ascontiguousarray(values), values.size, width
+            self._launch("scatter_exponents", blocks, *terms, count, exponents, out_of_range)
+            if out_of_range.get()[0]:
+                raise IndexError(f"a row is not in [0, {count})")
+            self._launch("scatter_values", blocks, *terms, exponents, totals)
+            self._launch("finish_scatter", blocks_for(sums.size), exponents, totals, sums.size, sums)
+        return sums
+
+    def normal(self, seed: int, counter: int, shape: tuple[int, ...]) -> Array:
+        key = np.random.SeedSequence([seed, counter, 1]).generate_state(2, np.uint64)
+        with self._card.active():
+            numbers = self.xp.empty(shape, np.float64)
+            self._launch("draw_normal", blocks_for(-(-numbers.size // 4)), *key, numbers.size, numbers)
+        return numbers

@@ -110,6 +110,5 @@ class Card:
     @contextmanager
     def active(self) -> Iterator[None]:
         """Allocate and launch on this card, with failures raised as DeviceError."""
-        # A new Device each time, as one that is entered cannot be shared between threads.
         with self._explained(), self.cupy.cuda.Device(self.number):
             yield

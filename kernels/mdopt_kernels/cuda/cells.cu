@@ -1,0 +1,80 @@
+// The cell list: wrap and bin, scan (common.cu), fill, and sort each bucket. See layout.py for the geometry.
+
+struct Brick {
+    double axes[9];  // row d is the direction of the input's axis d
+    double edges[9];
+    int cells[3];
+    int buckets[3];
+    int dimensions;
+};
+
+// Writes factor * vector, turned from the brick's frame to the input's, as one row of (M, D) `rows`.
+INLINE void store_turned_back(const Brick& brick, double factor, const double (&vector)[3], double* rows,
+                              i64 row) {
+#pragma unroll
+    for (int axis = 0; axis < 3; ++axis) {
+        double sum = 0;
+        for (int k = 0; k < 3; ++k) sum += brick.axes[3 * axis + k] * vector[k];
+        if (axis < brick.dimensions) rows[row * brick.dimensions + axis] = factor * sum;
+    }
+}
+
+// Sixteen bytes in mixed precision: one load for each candidate.
+struct alignas(16) Point {
+    coordinate x, y, z, species;
+};
+
+KERNEL bin_particles(const double* positions, int count, Brick brick, double* wrapped, int* bucket_of,
+                     int* arrival, int* populations, int* not_finite) {
+    const i64 particle = thread_number();
+    if (particle >= count) return;
+    double place[3] = {0, 0, 0};
+#pragma unroll
+    for (int row = 0; row < 3; ++row) {
+        const double value = row < brick.dimensions ? positions[particle * brick.dimensions + row] : 0;
+        if (!isfinite(value)) atomicMax(not_finite, 1);
+        for (int axis = 0; axis < 3; ++axis) place[axis] += value * brick.axes[3 * row + axis];
+    }
+    int bucket = 0;
+#pragma unroll
+    for (int axis = 0; axis < 3; ++axis) {
+        const double side = brick.edges[4 * axis], image = floor(place[axis] / side);
+        for (int later = axis; later < 3; ++later) place[later] -= image * brick.edges[3 * axis + later];
+        // Rounding can leave a point just outside, or anywhere if it was absurdly far away.
+        const double inside = fmin(fmax(place[axis], 0.0), side);
+        const int cell = min((int)(inside / side * brick.cells[axis]), brick.cells[axis] - 1);
+        wrapped[3 * particle + axis] = inside;
+        bucket = bucket * brick.buckets[axis] + cell % brick.buckets[axis];
+    }
+    bucket_of[particle] = bucket;
+    arrival[particle] = atomicAdd(populations + bucket, 1);
+}
+
+KERNEL fill_buckets(int count, const int* bucket_of, const int* arrival, const int* starts, int* members) {
+    const i64 particle = thread_number();
+    if (particle < count) members[starts[bucket_of[particle]] + arrival[particle]] = (int)particle;
+}
+
+INLINE coordinate to_coordinate(double quanta) {
+    return DOUBLE ? (coordinate)quanta : (coordinate)(i64)rint(quanta);
+}
+
+// Order of arrival changes from run to run, so rank each bucket's members by their input index. That is
+// quadratic in a bucket's population, but so is the walk, which does far more for each pair of members.
+KERNEL sort_buckets(int count, const int* members, const int* bucket_of, const int* starts,
+                    const double* wrapped, const int* species, const double* weights, double quantum,
+                    double weight_unit, int* order, Point* points, real* places, real* sorted_weights) {
+    if (thread_number() >= count) return;
+    const int particle = members[thread_number()], bucket = bucket_of[particle], end = starts[bucket + 1];
+    int rank = starts[bucket];
+    for (int other = rank; other < end; ++other) rank += members[other] < particle;
+    double place[3];
+    for (int axis = 0; axis < 3; ++axis) {
+        place[axis] = wrapped[3ll * particle + axis] / quantum;
+        places[3ll * rank + axis] = (real)place[axis];
+    }
+    order[rank] = particle;
+    points[rank] = {to_coordinate(place[0]), to_coordinate(place[1]), to_coordinate(place[2]),
+                    (coordinate)(species ? species[particle] : 0)};
+    if (weights) sorted_weights[rank] = (real)(weights[particle] / weight_unit);
+}

@@ -1,0 +1,155 @@
+"""The cell list on the card, and the passes over it."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from mdopt_kernels.cuda.card import DeviceMemoryError
+from mdopt_kernels.cuda.layout import Layout
+from mdopt_kernels.cuda.program import HISTOGRAM_THREADS, Program, blocks_for
+from mdopt_kernels.grid import MOMENTS, Grid
+from mdopt_kernels.interface import WHOLE, Array, Listing, Part, System
+
+FRACTION_BITS = {1: 22, 2: 52}
+"""By words of shared memory. The bits left over let a thousand pairs or more in before a carry goes out."""
+
+
+def _power_of_two_above(value: float) -> float:
+    return math.ldexp(1, math.frexp(value)[1])
+
+
+def _team_bits(layout: Layout, particles: int, processors: int) -> int:
+    """log₂ of the threads to a particle: more for long runs, and more again to fill the card."""
+    size = max(layout.run_length / 5, min(layout.run_length, 1024 * processors / max(particles, 1)))
+    return int(math.log2(min(max(size, 1), 32)))
+
+
+class CudaPairs:
+    """See `interface.Pairs`. A part's pullback holds whole gradients for its own particles, else zeros."""
+
+    def __init__(
+        self, program: Program, layout: Layout, system: System, positions: Array, cutoff: float, part: Part
+    ) -> None:
+        self._program, self._layout, self._cutoff, self._part = program, layout, cutoff, part
+        self._card, self._shape, self._channels = program.card, positions.shape, system.channels
+        cupy, count, real = self._card.cupy, len(positions), program.types["real"]
+        blocks = blocks_for(count)
+
+        wrapped = cupy.empty((count, 3), np.float64)
+        bucket_of, arrival, members, self._order = (cupy.empty(count, np.int32) for _ in range(4))
+        starts, not_finite = cupy.zeros(layout.buckets + 1, np.int32), cupy.zeros(1, np.int32)
+        binned = wrapped, bucket_of, arrival, starts, not_finite
+        program.launch("bin_particles", blocks, positions, count, layout.brick, *binned)
+        if not_finite.get()[0]:
+            raise FloatingPointError("a coordinate is not finite")
+        program.scan(starts)
+        program.launch("fill_buckets", blocks, count, bucket_of, arrival, starts, members)
+
+        self._weights, self._weight_unit = None, 1.0
+        if system.weights is not None and count:
+            self._weights = cupy.empty(count, real)
+            self._weight_unit = _power_of_two_above(float(abs(system.weights).max()))
+        points, places = cupy.empty((count, 4), program.types["Point"]), cupy.empty((count, 3), real)
+        program.launch(
+            "sort_buckets",
+            blocks,
+            *(count, members, bucket_of, starts),
+            *(wrapped, system.species, system.weights, layout.quantum, self._weight_unit),
+            *(self._order, points, places, self._weights),
+        )
+        self._cell_list = layout.mesh, starts, points, places
+
+    def _share(self, part: Part) -> tuple[int, dict[str, int]]:
+        """The number of threads that walk this part, and the fields of `Share`."""
+        particles = 32 * -(-self._shape[0] // (32 * part.total))
+        bits = _team_bits(self._layout, particles, self._card.processors)
+        return particles << bits, {"team_bits": bits, "part": part.number, "parts": part.total}
+
+    def _radial(self, grid: Grid) -> dict[str, Any]:
+        scale = self._layout.quantum * (1 / grid.knee if grid.per_octave else grid.cells / grid.cutoff)
+        return {
+            "scale": scale,
+            "per_octave": grid.per_octave,
+            "cells": grid.cells,
+            "channels": self._channels,
+        }
+
+    def _histogram(self, kernel: str, cells: int, width: int, *arguments: Any) -> np.ndarray:
+        """(channels, cells, width): the sums that `kernel` makes, given its last `arguments`."""
+        cupy, precision, slots = self._card.cupy, self._layout.precision, cells * self._channels
+        words = 1 if precision == "mixed" and self._weights is None else 2
+        size = min(slots, self._card.shared_bytes // (4 * words * width))
+        one = 2.0 ** FRACTION_BITS[words]
+        window = {"first": slots - size, "size": size, "words": words, "one": one}
+        totals = cupy.zeros((slots, width, 2), np.uint64)
+        threads, share = self._share(self._part)
+        self._program.launch(
+            kernel,
+            min(self._card.processors, blocks_for(threads)),
+            *(*self._cell_list, share, self._weights, window, totals, *arguments),
+            threads=HISTOGRAM_THREADS[precision],
+            shared_bytes=4 * words * width * size,
+        )
+        sums, unit = cupy.empty((self._channels, cells, width), np.float64), self._weight_unit**2 / one
+        self._program.launch("finish_sums", blocks_for(sums.size), totals, *sums.shape, unit, sums)
+        return sums.get()
+
+    def moments(self, grid: Grid) -> np.ndarray:
+        with self._card.active():
+            return self._histogram("deposit_moments", grid.cells, MOMENTS, self._radial(grid))
+
+    def counts(self, edges: np.ndarray) -> np.ndarray:
+        if self._layout.precision != "double":
+            raise ValueError("exact counts need a search in double precision")
+        with self._card.active():
+            bins, on_card = len(edges) - 1, self._card.cupy.asarray(np.ascontiguousarray(edges, np.float64))
+            return self._histogram("count_in_bins", bins, 1, on_card, bins, self._channels)[..., 0]
+
+    def pullback(self, grid: Grid, table: np.ndarray) -> Array:
+        if table.shape != (self._channels, grid.cells, MOMENTS):
+            raise ValueError(f"a table of shape {table.shape} does not fit the grid and the channels")
+        derivative = table[..., 1:].transpose(1, 0, 2) * np.arange(1.0, MOMENTS)
+        table_unit = _power_of_two_above(np.abs(derivative).max())  # keeps any table in float32's range
+        slopes = np.zeros((grid.cells, self._channels, 4), self._program.types["Slope"])
+        slopes[..., :3] = derivative / table_unit
+        unit = table_unit * self._weight_unit**2 / grid.step(0.0)
+        threads, share = self._share(self._part)
+        with self._card.active():
+            cupy = self._card.cupy
+            gradient = cupy.zeros(self._shape, np.float64)
+            self._program.launch(
+                "gather_gradient",
+                blocks_for(threads),
+                *(*self._cell_list, share, self._weights, self._radial(grid), cupy.asarray(slopes)),
+                *(self._order, self._layout.brick, unit, gradient),
+            )
+        return gradient
+
+    def nearest(self) -> Array:
+        threads, share = self._share(WHOLE)
+        with self._card.active():
+            nearest = self._card.cupy.empty(self._shape[0], np.float64)
+            rest = share, self._order, self._layout.quantum, self._cutoff, nearest
+            self._program.launch("find_nearest", blocks_for(threads), *self._cell_list, *rest)
+        return nearest
+
+    def listing(self) -> Listing:
+        cupy, (count, dimensions) = self._card.cupy, self._shape
+        with self._card.active():
+            offsets = cupy.empty(count, np.int32)
+            common = *self._cell_list, self._order, self._layout.brick, self._layout.quantum, offsets
+            self._program.launch("list_pairs", blocks_for(count), *common, None, None, None)
+            total = int(self._program.scan(offsets).get()[0])
+            if total >= 2**31:
+                raise DeviceMemoryError(
+                    f"a list of {total:,} pairs needs {total * 8 * (2 + dimensions) / 1e9:,.0f} GB, and the GPU "
+                    f"lists at most 2³¹.\nShorten the cutoff of {self._cutoff:g}."
+                )
+            first, second = cupy.empty(total, np.int64), cupy.empty(total, np.int64)
+            listing = Listing(first, second, cupy.empty((total, dimensions), np.float64))
+            if total:
+                self._program.launch("list_pairs", blocks_for(count), *common, *listing)
+        return listing

@@ -1,0 +1,75 @@
+// The optimisers' vector work, with the same bits on every run.
+
+// An operand comes as two pointers, of which at most one is set; none means ones.
+INLINE double element(const double* doubles, const float* floats, i64 at) {
+    return doubles ? doubles[at] : floats ? (double)floats[at] : 1.0;
+}
+
+KERNEL dot_by_block(const double* left_doubles, const float* left_floats, const double* right_doubles,
+                    const float* right_floats, i64 count, double* block_sums) {
+    double sum = 0;
+    for (i64 at = thread_number(); at < count; at += gridDim.x * blockDim.x)
+        sum += element(left_doubles, left_floats, at) * element(right_doubles, right_floats, at);
+    sum = block_prefix(sum).total;
+    if (threadIdx.x == 0) block_sums[blockIdx.x] = sum;
+}
+
+KERNEL add_scaled(double* target, double factor, const double* doubles, const float* floats, i64 count) {
+    const i64 at = thread_number();
+    if (at < count) target[at] += factor * element(doubles, floats, at);
+}
+
+// scatter_add, in three launches: find the largest exponent that each sum receives, add in fixed point
+// with 62 bits below it, and convert. No sort is needed, however many values share a row.
+constexpr int NOT_FINITE = 2047;
+
+INLINE int fixed_point_shift(int biased_exponent) { return 62 + 1022 - biased_exponent; }
+
+KERNEL scatter_exponents(const i64* rows, const double* values, i64 count, int width, i64 row_count,
+                         int* exponents, int* out_of_range) {
+    const i64 at = thread_number();
+    if (at >= count) return;
+    const i64 row = rows[at / width];
+    if (row < 0 || row >= row_count) atomicMax(out_of_range, 1);
+    else atomicMax(exponents + row * width + at % width, (int)(__double_as_longlong(values[at]) >> 52 & 2047));
+}
+
+KERNEL scatter_values(const i64* rows, const double* values, i64 count, int width, const int* exponents,
+                      u64* totals) {
+    const i64 at = thread_number();
+    if (at >= count) return;
+    const i64 sum = rows[at / width] * width + at % width;
+    if (exponents[sum] != NOT_FINITE)
+        add_signed(totals + 2 * sum, (i64)ldexp(values[at], fixed_point_shift(exponents[sum])));
+}
+
+KERNEL finish_scatter(const int* exponents, const u64* totals, i64 count, double* sums) {
+    const i64 at = thread_number();
+    if (at >= count) return;
+    if (exponents[at] == NOT_FINITE) sums[at] = __longlong_as_double(0x7ff8000000000000ll);  // NaN
+    else sums[at] = ldexp(value_of(totals + 2 * at), -fixed_point_shift(exponents[at]));
+}
+
+// Thread n turns the counter n + 1 into four numbers with Philox-4x64-10, as numpy.random.Philox does,
+// and then with the Box-Muller transform.
+KERNEL draw_normal(u64 key_low, u64 key_high, i64 count, double* numbers) {
+    const i64 first = 4 * thread_number();
+    if (first >= count) return;
+    const u64 M0 = 0xD2E7470EE14C6C93ull, M1 = 0xCA5A826395121157ull;
+    u64 bits[4] = {(u64)thread_number() + 1, 0, 0, 0};
+    for (int round = 0; round < 10; ++round) {
+        const u64 next[4] = {__umul64hi(M1, bits[2]) ^ bits[1] ^ key_low, M1 * bits[2],
+                             __umul64hi(M0, bits[0]) ^ bits[3] ^ key_high, M0 * bits[0]};
+        for (int k = 0; k < 4; ++k) bits[k] = next[k];
+        key_low += 0x9E3779B97F4A7C15ull;
+        key_high += 0xBB67AE8584CAA73Bull;
+    }
+    const double ulp = 1.0 / (1ull << 53);
+#pragma unroll
+    for (int k = 0; k < 4; k += 2) {
+        const double radius = sqrt(-2 * log(1 - ulp * (double)(bits[k] >> 11)));
+        const double half_turns = 2 * ulp * (double)(bits[k + 1] >> 11);
+        if (first + k < count) numbers[first + k] = radius * cospi(half_turns);
+        if (first + k + 1 < count) numbers[first + k + 1] = radius * sinpi(half_turns);
+    }
+}

@@ -1,0 +1,84 @@
+"""The pretend machine: its cards, their memory, the traffic to them, and how kernels are run."""
+
+import threading
+
+
+class OutOfMemoryError(MemoryError):
+    def __init__(self, size, total):
+        super().__init__(f"Out of memory allocating {size:,} bytes (allocated so far: {total:,} bytes).")
+
+
+class CUDARuntimeError(RuntimeError):
+    def __init__(self, status):
+        super().__init__(f"CUDA error {status}")
+        self.status = status
+
+
+class CUDADriverError(RuntimeError):
+    def __init__(self, status):
+        super().__init__(f"CUDA driver error {status}")
+        self.status = status
+
+
+class _Current(threading.local):
+    card = 0
+
+
+class Machine:
+    """Tests may set any attribute; the fixture resets them."""
+
+    def __init__(self):
+        self.bytes_held = 0
+        self.current = _Current()
+        self.reset()
+
+    def reset(self):
+        self.cards = 2
+        self.processors = 3
+        self.shared_bytes = 232_448  # as on an H100
+        self.memory_bytes = 2**31
+        self.peak_bytes = self.bytes_held
+        self.bytes_to_device = self.bytes_to_host = 0
+        self.check = "plain"  # or "race", or "sanitize", which needs libasan preloaded
+        self.backwards = False  # runs blocks, warps and threads from last to first
+        self.launched = set()  # of (kernel's name, compiler options)
+
+    def allocate(self, size):
+        if self.bytes_held + size > self.memory_bytes:
+            raise OutOfMemoryError(size, self.bytes_held)
+        self.bytes_held += size
+        self.peak_bytes = max(self.peak_bytes, self.bytes_held)
+
+    def free(self, size):
+        self.bytes_held -= size
+
+    def count_cards(self):
+        if not self.cards:
+            raise CUDARuntimeError(100)  # cudaErrorNoDevice
+        return self.cards
+
+    def properties(self, card):
+        if not 0 <= card < self.cards:
+            raise CUDARuntimeError(101)  # cudaErrorInvalidDevice
+        return {
+            "name": b"Emulated card",
+            "totalGlobalMem": self.memory_bytes,
+            "multiProcessorCount": self.processors,
+            "sharedMemPerBlock": min(49_152, self.shared_bytes),
+            "sharedMemPerBlockOptin": self.shared_bytes,
+        }
+
+
+machine = Machine()
+
+
+class Device:
+    def __init__(self, device=None):
+        self.id = machine.current.card if device is None else device
+
+    def __enter__(self):
+        self._before, machine.current.card = machine.current.card, self.id
+        return self
+
+    def __exit__(self, *_):
+        machine.current.card = self._before
