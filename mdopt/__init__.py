@@ -1,1 +1,30 @@
-"""Fit particle structures to pair correlations."""
+"""Fit particle structures to pair correlations.
+
+Only the names in `__all__`, and those exported by `mdopt.torch` and `mdopt.jax`, are public.
+"""
+
+from __future__ import annotations
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from mdopt.errors import InputError, RunError
+
+if TYPE_CHECKING:
+    from mdopt.fitting import fit
+    from mdopt.problem import load
+
+__all__ = ["InputError", "RunError", "fit", "load"]
+
+# Imported on first use, so that the command line starts without NumPy.
+_HOMES = {"fit": "fitting", "load": "problem"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'mdopt' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"mdopt.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

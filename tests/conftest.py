@@ -3,6 +3,8 @@ from pathlib import Path
 
 import pytest
 
+from backends import backend, emulated_cupy  # noqa: F401
+
 
 @pytest.fixture(scope="session")
 def published():

@@ -1,0 +1,1 @@
+"""The TOML config: `schema` says what it may hold, and `reading` turns a file into it."""

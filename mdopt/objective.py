@@ -1,0 +1,75 @@
+"""The loss of one stage and its gradient: two pair passes, however many targets there are."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from mdopt.pairs import Engine, Pullback
+from mdopt.quadrature import Quadrature
+from mdopt.restraints.base import Restraint, Surroundings
+from mdopt.stage import Stage
+from mdopt.targets.base import Comparison, Target
+from mdopt.targets.core import core_potential, core_resolution
+from mdopt_kernels.interface import Array
+
+
+class Evaluation(NamedTuple):
+    loss: float
+    gradient: Array
+    """(N, D) on the device."""
+    estimates: list[Comparison]
+    """Each target's smoothed model."""
+
+
+class Objective:
+    def __init__(
+        self, engine: Engine, targets: Sequence[Target], restraints: Sequence[Restraint], stage: Stage
+    ) -> None:
+        self.engine, self.targets, self.restraints, self.stage = engine, targets, restraints, stage
+        self._layers = [int(not target.intramolecular) for target in targets]
+        cores = np.zeros((1 + max(self._layers), engine.system.channels))
+        for target, layer in zip(targets, self._layers, strict=True):
+            cores[layer] = np.maximum(cores[layer], target.cores * (target.weight > 0))
+        needs = [target.resolution(stage) for target in targets] + (
+            [core_resolution(cores)] if cores.any() else []
+        )
+        self.quadrature = Quadrature(needs, engine.system.channels)
+        self.core = np.stack(
+            [core_potential(layer, self.quadrature.nodes, engine.structure) for layer in cores]
+        )
+        """The core penalty is Σ core · weights."""
+        self._terms = [target.term(self.quadrature, stage) for target in targets]
+        self._reach = max((restraint.reach(stage) for restraint in restraints), default=0.0)
+
+    def deposit(self, positions: Array) -> tuple[np.ndarray, Pullback]:
+        """(layers, channels, nodes) node weights: all pairs, then if needed those between molecules."""
+        return self.engine.deposit(positions, self.quadrature, len(self.core) > 1)
+
+    def misfit(self, weights: np.ndarray) -> tuple[float, np.ndarray, list[Comparison]]:
+        """The targets' weighted loss, its derivative with respect to the weights, and their estimates."""
+        loss, cotangent, estimates = 0.0, np.zeros_like(weights), []
+        for target, term, layer in zip(self.targets, self._terms, self._layers, strict=True):
+            score = term(weights[layer])
+            loss += target.weight * score.loss
+            cotangent[layer] += target.weight * score.cotangent
+            estimates.append(score.estimate)
+        return loss, cotangent, estimates
+
+    def restrain(self, positions: Array, gradient: Array, factor: float = 1.0) -> float:
+        """`factor` times the restraints' weighted loss; its gradient is added to `gradient` in place."""
+        near, loss = Surroundings(self.engine, positions, self._reach), 0.0
+        for restraint in self.restraints:
+            value, pullback = restraint(near, self.stage)
+            loss += factor * restraint.weight * value
+            gradient += pullback(factor * restraint.weight)
+        return loss
+
+    def __call__(self, positions: Array) -> Evaluation:
+        weights, pullback = self.deposit(positions)
+        loss, cotangent, estimates = self.misfit(weights)
+        gradient = pullback(cotangent + self.core)
+        loss += float((self.core * weights).sum()) + self.restrain(positions, gradient)
+        return Evaluation(loss, gradient, estimates)

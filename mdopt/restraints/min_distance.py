@@ -1,0 +1,82 @@
+"""No two particles closer than a distance: a penalty during the fit, and an exact repair at its end."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from mdopt.config.restraints import MinDistanceConfig
+from mdopt.limits import check_short_range
+from mdopt.pairs import Engine
+from mdopt.restraints.base import Surroundings, Verdict, species_pair
+from mdopt.restraints.freedom import Freedom
+from mdopt.stage import Stage
+from mdopt_kernels.interface import Array, Listing
+
+STIFFNESS = 10.0
+MARGIN = 1.005
+"""The penalty starts this far out, so that little is left to repair."""
+_CLEARANCE = 1.0005
+_MOST_REPAIRS = 300
+
+
+class MinDistance:
+    """STIFFNESS / N · Σ (1 − r / d)² over the pairs with r < d = MARGIN · distance."""
+
+    def __init__(self, config: MinDistanceConfig, engine: Engine, source: str) -> None:
+        self.weight, self.distance, self._engine = config.weight, config.distance, engine
+        self.name = f"min_distance {'–'.join(config.pair) + ' ' if config.pair else ''}{config.distance:g}"
+        self._pair = species_pair(engine, config.pair, source) if config.pair else None
+        check_short_range(config.distance, engine.structure, f"{source}.distance")
+
+    def reach(self, stage: Stage) -> float:
+        return MARGIN * self.distance
+
+    def close_pairs(self, near: Surroundings, limit: float) -> tuple[Listing, Array, Array]:
+        """The pairs within `limit`, their distances, and unit vectors along them."""
+        xp = self._engine.backend.xp
+        listing, distances = near.within(limit, self._pair)
+        return listing, distances, listing.vectors / xp.where(distances > 0, distances, 1.0)[:, None]
+
+    def __call__(self, near: Surroundings, stage: Stage) -> tuple[float, Callable[[float], Array]]:
+        limit, scale = self.reach(stage), STIFFNESS / self._engine.structure.count
+        listing, distances, directions = self.close_pairs(near, limit)
+        depth = 1 - distances / limit
+
+        def pullback(cotangent: float) -> Array:
+            return self._engine.gradient_of(
+                listing, directions * (depth * (-2 * cotangent * scale / limit))[:, None]
+            )
+
+        return scale * self._engine.backend.dot(depth, depth), pullback
+
+    def verdict(self, near: Surroundings) -> Verdict:
+        _, distances = near.within(self.distance, self._pair)
+        if len(distances) == 0:
+            return Verdict(self.name, True, True, "no pair is closer")
+        text = f"{len(distances):,} pairs are closer, down to {float(distances.min()):.6g}"
+        return Verdict(self.name, False, True, text)
+
+
+def push_apart(
+    positions: Array, restraints: Sequence[MinDistance], engine: Engine, freedom: Freedom
+) -> Array:
+    """Move each pair that is too close apart along its axis, over and over until none is.
+
+    Where that cannot be done, the positions come back as they were, so that the fit is not spoiled in vain.
+    """
+    moved, reach = positions, max((each.distance for each in restraints), default=0.0)
+    fewest, patience = float("inf"), 0
+    for _ in range(_MOST_REPAIRS if restraints else 0):
+        near, shift, overlap = Surroundings(engine, moved, reach, "double"), 0.0, 0.0
+        for each in restraints:
+            listing, distances, directions = each.close_pairs(near, each.distance)
+            depth = _CLEARANCE * each.distance - distances
+            overlap += engine.backend.dot(depth, depth)
+            shift = shift + engine.gradient_of(listing, directions * (0.5 * depth)[:, None])
+        if overlap == 0:
+            return moved
+        fewest, patience = (overlap, 0) if overlap < 0.9 * fewest else (fewest, patience + 1)
+        if patience > 30:
+            break
+        moved = freedom.confine(moved + shift)
+    return positions

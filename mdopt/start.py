@@ -1,0 +1,133 @@
+"""The structure that a fit starts from: read from files, or drawn at random."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from mdopt.config.schema import StructureConfig
+from mdopt.errors import InputError
+from mdopt.io.geometry import box_matrix
+from mdopt.io.structures import checked, read_structure
+from mdopt.limits import check_particle_count
+from mdopt.structure import UNNAMED, Structure
+from mdopt.units import conversion, normalise
+
+_GRAMS_PER_DALTON = 1.66053906660e-24
+
+
+def build_structure(config: StructureConfig, seed: int) -> Structure:
+    structure = _read(config) if config.file else _draw(config, np.random.default_rng([seed, 0]))
+    if config.repeat:
+        structure = supercell(structure, config.repeat)
+    if config.number_density or config.mass_density:
+        factor = (structure.density / _density(config, structure)) ** (1 / structure.dimensions)
+        structure = replace(structure, positions=structure.positions * factor, box=structure.box * factor)
+    return checked(structure, "[structure]")
+
+
+def _read(config: StructureConfig) -> Structure:
+    groups = config.group if isinstance(config.group, list) else [config.group]
+    if len(config.files) > 1 and len(groups) not in (1, len(config.files)):
+        raise InputError(
+            "[structure]: `file` and `group` differ in length. Give one group, or one for each file."
+        )
+    count = max(len(config.files), len(groups))
+    sets: list[tuple[str, Structure]] = []
+    for file, group in zip((config.files * count)[:count], (groups * count)[:count], strict=True):
+        unit = sets[0][1].length_unit if sets else config.length_unit
+        types = config.types if count == 1 else None
+        part = read_structure(
+            file, frame=config.frame, group=group, types=types, box=config.box, length_unit=unit
+        )
+        sets.append((group if group and len(set(groups)) > 1 else file.stem, part))
+    return sets[0][1] if count == 1 else _join(sets, config.types or {})
+
+
+def _join(sets: list[tuple[str, Structure]], renamed: dict[str, str]) -> Structure:
+    """Several sets of particles in one box. Those with no species take their set's label as one."""
+    first = sets[0][1]
+    labels = [[label if name == UNNAMED else name for name in part.names] for label, part in sets]
+    if unknown := set(renamed) - set(itertools.chain(*labels)):
+        raise InputError(f"[structure]: `types` renames {min(unknown)!r}, but the species are {labels}.")
+    labels = [[renamed.get(name, name) for name in names] for names in labels]
+    names = tuple(dict.fromkeys(itertools.chain(*labels)))
+    for label, part in sets:
+        if part.box.shape != first.box.shape or not np.allclose(
+            part.box, first.box, 1e-6, 1e-9 * first.spacing
+        ):
+            raise InputError(
+                f"[structure]: {label} and {sets[0][0]} have different boxes. Set `box` for both."
+            )
+    parts = [part for _, part in sets]
+    types = [
+        np.array([names.index(n) for n in own], np.int32)[p.types]
+        for own, p in zip(labels, parts, strict=True)
+    ]
+    weights = None
+    if any(part.weights is not None for part in parts):
+        weights = np.concatenate(
+            [np.ones(part.count) if part.weights is None else part.weights for part in parts]
+        )
+    positions = np.concatenate([part.positions for part in parts])
+    return replace(first, positions=positions, names=names, types=np.concatenate(types), weights=weights)
+
+
+def _draw(config: StructureConfig, random: np.random.Generator) -> Structure:
+    """Uniform particles, in a unit cube if a density is to set the size."""
+    composition = config.composition or {}
+    check_particle_count(sum(composition.values()), "structure.composition")
+    dimensions = len(config.box) if isinstance(config.box, list) and len(config.box) == 2 else 3
+    box = box_matrix(1.0 if config.box is None else config.box, dimensions, "[structure]")
+    types = np.repeat(np.arange(len(composition), dtype=np.int32), list(composition.values()))
+    positions = np.einsum("nk,kd->nd", random.random((len(types), dimensions)), box)
+    return Structure(
+        positions, box, tuple(composition), types, None, normalise(config.length_unit or "Angstrom")
+    )
+
+
+def _density(config: StructureConfig, structure: Structure) -> float:
+    """Particles per volume."""
+    if config.mass_density is None:
+        return config.number_density or structure.density
+    import periodictable
+
+    centimetres = conversion(structure.length_unit, "cm")
+    if centimetres is None or structure.dimensions != 3:
+        raise InputError(
+            "structure.mass_density needs three dimensions and a physical unit. Use number_density."
+        )
+    mass = 0.0
+    for name, count in structure.composition.items():
+        try:
+            mass += count * periodictable.elements.symbol(name).mass * _GRAMS_PER_DALTON
+        except ValueError:
+            raise InputError(
+                f"structure.mass_density: {name!r} is not an element. Use number_density."
+            ) from None
+    return config.mass_density * centimetres**3 * structure.count / mass
+
+
+def supercell(structure: Structure, repeat: list[int]) -> Structure:
+    if len(repeat) != structure.dimensions:
+        raise InputError(
+            f"structure.repeat is {repeat}. Give {structure.dimensions} numbers, one for each edge."
+        )
+    copies = math.prod(repeat)
+    check_particle_count(copies * structure.count, "structure.repeat")
+    shifts = np.einsum("kn,kd->nd", np.indices(repeat).reshape(len(repeat), -1), structure.box)
+    return replace(
+        structure,
+        positions=(shifts[:, None] + structure.positions).reshape(-1, structure.dimensions),
+        box=structure.box * np.array(repeat)[:, None],
+        types=np.tile(structure.types, copies),
+        weights=None if structure.weights is None else np.tile(structure.weights, copies),
+        molecules=tuple(
+            replace(kind, start=kind.start + copy * structure.count)
+            for copy in range(copies)
+            for kind in structure.molecules
+        ),
+    )

@@ -1,0 +1,43 @@
+"""The closing summary of a fit."""
+
+from __future__ import annotations
+
+from mdopt.fitting import Result
+from mdopt.problem import Problem
+from mdopt.targets.base import Comparison
+
+_REASONS = {
+    "tolerance": "every target is met",
+    "converged": "no further progress",
+    "max_evaluations": "the budget is used up",
+}
+
+
+def describe_comparison(comparison: Comparison) -> str:
+    parts = [f"Rw {comparison.rw:.4g}"]
+    if comparison.worst_bin is not None:
+        parts.append(f"worst bin {comparison.worst_bin:.3g} √count")
+    if comparison.chi_squared is not None:
+        parts.append(f"χ²/n {comparison.chi_squared:.4g}")
+    return ", ".join(parts + [f"{name} {value:.5g}" for name, value in comparison.fitted.items()])
+
+
+def summarise(problem: Problem, result: Result) -> str:
+    goal, unit = problem.config.fit, problem.structure.length_unit
+    lines = [
+        f"target {name}: {describe_comparison(each)}" for name, each in result.assessment.comparisons.items()
+    ]
+    lines += [
+        f"restraint {verdict.name}: {'met' if verdict.met else 'NOT met'}; {verdict.text}"
+        for verdict in result.assessment.verdicts
+    ]
+    lines.append(f"closest pair: {result.closest_pair:.6g}{'' if unit == 'none' else ' ' + unit}")
+    asked = [f"tolerance {goal.tolerance:g}"] if goal.tolerance else []
+    asked += [f"χ²/n {goal.chi_squared:g}"] if goal.chi_squared else []
+    reached = "reached" if result.stop_reason == "tolerance" else "NOT reached"
+    lines.append(f"{' and '.join(asked)}: {reached}" if asked else "tolerance: none was set")
+    if result.stop_reason:
+        lines.append(
+            f"stopped after {result.evaluations:,} evaluations: {result.stop_reason} ({_REASONS[result.stop_reason]})"
+        )
+    return "\n".join(lines)

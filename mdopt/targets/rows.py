@@ -1,0 +1,108 @@
+"""A reference in r with its bins: read from a table, or measured from a structure."""
+
+from __future__ import annotations
+
+import logging
+from typing import NamedTuple
+
+import numpy as np
+
+from mdopt.bins import Bins
+from mdopt.config.targets import TargetConfig
+from mdopt.errors import InputError
+from mdopt.io.curves import Curve, read_curve
+from mdopt.io.structures import read_frames
+from mdopt.limits import check_cutoff
+from mdopt.measure import measure, parse_frames
+from mdopt.pairs import Engine
+from mdopt.structure import Structure
+from mdopt.targets.losses import usable_errors
+from mdopt.units import conversion
+
+log = logging.getLogger(__name__)
+
+
+class Rows(NamedTuple):
+    """The rows inside the target's range, with lengths in the structure's unit."""
+
+    x: np.ndarray
+    y: np.ndarray
+    error: np.ndarray | None
+    bins: Bins
+    description: str
+
+
+def length_factor(curve: Curve, structure: Structure, source: str) -> float:
+    """What the table's lengths are multiplied by to be in the structure's unit."""
+    if curve.length_unit is None:
+        return 1.0
+    factor = conversion(curve.length_unit, structure.length_unit)
+    if factor is None:
+        log.warning(
+            "%s is in %s and the structure in %s; they are taken to be the same. Set structure.length_unit if not.",
+            source, curve.length_unit, structure.length_unit,
+        )  # fmt: skip
+    return factor or 1.0
+
+
+def inside_range(x: np.ndarray, config: TargetConfig) -> np.ndarray:
+    low, high = config.range or (0, np.inf)
+    inside = (x >= low * (1 - 1e-12)) & (x <= high * (1 + 1e-12))
+    if not inside.any():
+        raise InputError(
+            f"{config.file}: no row lies in range = [{low:g}, {high:g}]; the rows run from {x[0]:g} to {x[-1]:g}. "
+            "Widen the range, or check its unit."
+        )
+    return inside
+
+
+def _bins_of(curve: Curve, factor: float, source: str) -> Bins:
+    if curve.low is None or curve.high is None:
+        if len(curve.x) < 2:
+            raise InputError(
+                f"{source} has one row, so its bin has no width. Give low and high in `columns`."
+            )
+        return Bins.around(curve.x * factor)
+    low, high = curve.low * factor, curve.high * factor
+    # Edges that differ only by how they were printed are one edge.
+    shared = np.abs(low[1:] - high[:-1]) < 1e-3 * np.minimum(high[1:] - low[1:], high[:-1] - low[:-1])
+    low[1:] = np.where(shared, high[:-1], low[1:])
+    if (overlap := low[1:] < high[:-1]).any():
+        raise InputError(
+            f"{source}, line {curve.lines[1:][overlap][0]}: the bin overlaps the one before. Mend its edges."
+        )
+    return Bins.between(low, high)
+
+
+def table_rows(config: TargetConfig, curve: Curve, structure: Structure) -> Rows:
+    source = str(config.file)
+    factor = length_factor(curve, structure, source)
+    inside = inside_range(curve.x * factor, config)
+    bins = _bins_of(curve, factor, source)[inside]
+    check_cutoff(float(bins.edges[-1]), structure.box, structure.count, source)
+    error = curve.error
+    if error is not None:
+        error = usable_errors(error[inside], curve.lines[inside], source, bins.logarithmic)
+    converted = f"; converted from {curve.length_unit}" * (factor != 1)
+    return Rows(curve.x[inside] * factor, curve.y[inside], error, bins, curve.description + converted)
+
+
+def binned_rows(config: TargetConfig, engine: Engine) -> Rows:
+    """The reference of a g(r) or xi(r) target."""
+    structure, source = engine.structure, str(config.file)
+    if config.bins is None:
+        return table_rows(config, read_curve(config.file, config.columns), structure)
+    bins = Bins.parse(config.bins, config.log, f"{source}: `bins`")
+    bins = bins[inside_range(bins.centres, config)]
+    check_cutoff(float(bins.edges[-1]), structure.box, structure.count, source)
+    frames = read_frames(
+        config.file, parse_frames(config.frames, f"{source}: `frames`"),
+        group=config.group, types=config.types, box=config.box, length_unit=structure.length_unit,
+    )  # fmt: skip
+    found = measure(frames, bins, config.pair, engine.backend, source)
+    if found.last.dimensions != structure.dimensions:
+        raise InputError(
+            f"{source} is {found.last.dimensions}D and the structure is not. Use a reference like it."
+        )
+    description = f"measured on {found.frames} frame(s) of {found.last.count:,} particles"
+    return Rows(bins.centres, found.g - (config.kind == "xi(r)"), None, bins, description)
