@@ -70,9 +70,7 @@ def explain(cupy: Any, error: Exception) -> DeviceError | None:
     if isinstance(error, cupy.cuda.memory.OutOfMemoryError):
         # CuPy gives the sizes in its message only.
         sizes = [int(text.replace(",", "")) for text in re.findall(r"([\d,]+) bytes", str(error))]
-        if len(sizes) < 2:
-            return DeviceMemoryError(f"the GPU is out of memory ({error}).\n{remedy}")
-        asked, held = sizes[:2]
+        asked, held = [*sizes, 0, 0][:2]
         need = f"at least {_size(held + asked)}: {_size(held)} so far, and {_size(asked)} more was refused"
         return DeviceMemoryError(f"the GPU is out of memory. This run needs {need}.\n{remedy}")
     if isinstance(error, cupy.cuda.runtime.CUDARuntimeError | cupy.cuda.driver.CUDADriverError):

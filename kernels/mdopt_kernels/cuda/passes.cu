@@ -118,14 +118,15 @@ KERNEL find_nearest(Mesh mesh, const int* __restrict__ starts, const Point* __re
     for (int bit = 0; bit < share.team_bits; ++bit)
         least = fmin(least, __shfl_xor_sync(WHOLE_WARP, least, 1 << bit));
     if (particle >= mesh.count || team_rank(share)) return;
-    nearest[order[particle]] = least < mesh.cutoff_squared ? fmin(quantum * sqrt((double)least), cutoff) : cutoff;
+    const double distance = fmin(quantum * sqrt((double)least), cutoff);
+    nearest[order[particle]] = least < mesh.cutoff_squared ? distance : cutoff;
 }
 
 // Launched twice, with one thread a particle. While `first` is null it counts each particle's pairs into
 // `offsets`; once those are scanned, it writes the pairs there.
 KERNEL list_pairs(Mesh mesh, const int* __restrict__ starts, const Point* __restrict__ points,
-                  const real* __restrict__ places, const int* order, Brick brick, double quantum, int* offsets,
-                  i64* first, i64* second, double* vectors) {
+                  const real* __restrict__ places, const int* order, Brick brick, double quantum,
+                  int* offsets, i64* first, i64* second, double* vectors) {
     if (thread_number() >= mesh.count) return;
     const int particle = (int)thread_number();
     int at = first ? offsets[particle] : 0;

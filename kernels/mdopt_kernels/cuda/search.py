@@ -144,9 +144,10 @@ class CudaPairs:
             self._program.launch("list_pairs", blocks_for(count), *common, None, None, None)
             total = int(self._program.scan(offsets).get()[0])
             if total >= 2**31:
+                size = total * 8 * (2 + dimensions)
                 raise DeviceMemoryError(
-                    f"a list of {total:,} pairs needs {total * 8 * (2 + dimensions) / 1e9:,.0f} GB, and the GPU "
-                    f"lists at most 2³¹.\nShorten the cutoff of {self._cutoff:g}."
+                    f"a list of {total:,} pairs needs {size / 1e9:,.0f} GB, and the GPU lists at most 2³¹.\n"
+                    f"Shorten the cutoff of {self._cutoff:g}."
                 )
             first, second = cupy.empty(total, np.int64), cupy.empty(total, np.int64)
             listing = Listing(first, second, cupy.empty((total, dimensions), np.float64))

@@ -30,8 +30,9 @@ KERNEL scatter_exponents(const i64* rows, const double* values, i64 count, int w
     const i64 at = thread_number();
     if (at >= count) return;
     const i64 row = rows[at / width];
+    const int exponent = (int)(__double_as_longlong(values[at]) >> 52 & 2047);
     if (row < 0 || row >= row_count) atomicMax(out_of_range, 1);
-    else atomicMax(exponents + row * width + at % width, (int)(__double_as_longlong(values[at]) >> 52 & 2047));
+    else atomicMax(exponents + row * width + at % width, exponent);
 }
 
 KERNEL scatter_values(const i64* rows, const double* values, i64 count, int width, const int* exponents,

@@ -56,7 +56,9 @@ INLINE Quotient floor_divide(int value, int divisor) {
     return rest < 0 ? Quotient{whole - 1, rest + divisor} : Quotient{whole, rest};
 }
 
-INLINE int cell_at(const Mesh& mesh, int axis, real place) { return (int)floor(place * mesh.per_width[axis]); }
+INLINE int cell_at(const Mesh& mesh, int axis, real place) {
+    return (int)floor(place * mesh.per_width[axis]);
+}
 
 // What is left of a squared radius on reaching the given slab of cells from `place`.
 INLINE real left_at(const Mesh& mesh, int axis, int cell, real place, real squared) {
@@ -108,7 +110,8 @@ INLINE void walk(const CellList& list, const Share& share, int particle, Visit v
                     const difference dx = (difference)(other.x - own.x + shift_x);
                     const difference dy = (difference)(other.y - own.y + shift_y);
                     const difference dz = (difference)(other.z - own.z + shift_z);
-                    const real squared = fma((real)dx, (real)dx, fma((real)dy, (real)dy, (real)dz * (real)dz));
+                    const real rx = (real)dx, ry = (real)dy, rz = (real)dz;
+                    const real squared = fma(rx, rx, fma(ry, ry, rz * rz));
                     const u32 high = (u32)max(own.species, other.species);
                     const int channel = high * (high + 1) / 2 + (u32)min(own.species, other.species);
                     if (squared < mesh.cutoff_squared && (ONCE || image || partner != particle))

@@ -9,10 +9,10 @@ import numpy as np
 from emulation.machine import Device, machine
 
 UFUNCS = """
-    absolute add arccos arcsin arctan2 bitwise_and bitwise_or bitwise_xor ceil cos divide equal exp expm1 floor
-    floor_divide greater greater_equal hypot invert isfinite isnan less less_equal log log1p log2 logical_and
-    logical_not logical_or maximum minimum multiply negative not_equal power remainder rint sign sin sqrt square
-    subtract tanh
+    absolute add arccos arcsin arctan2 bitwise_and bitwise_or bitwise_xor ceil cos divide equal exp expm1
+    floor floor_divide greater greater_equal hypot invert isfinite isnan less less_equal log log1p log2
+    logical_and logical_not logical_or maximum minimum multiply negative not_equal power remainder rint sign
+    sin sqrt square subtract tanh
 """
 METHODS = "all any argmax argmin astype clip copy max mean min ravel reshape sum transpose"
 ATTRIBUTES = "dtype flags itemsize nbytes ndim shape size"

@@ -39,7 +39,8 @@ T shuffle(unsigned mask, T value, unsigned lane, int line) {
 }
 
 #define LANE (threadIdx.x % 32)
-#define __shfl_up_sync(mask, value, step) shuffle(mask, value, (int)LANE < (step) ? LANE : LANE - (step), __LINE__)
+#define __shfl_up_sync(mask, value, step) \
+    shuffle(mask, value, (int)LANE < (step) ? LANE : LANE - (step), __LINE__)
 #define __shfl_xor_sync(mask, value, bits) shuffle(mask, value, LANE ^ (bits), __LINE__)
 #define __syncthreads() barrier(__LINE__)
 

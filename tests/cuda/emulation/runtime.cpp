@@ -36,8 +36,8 @@ int epoch;  // barriers passed in this block
 std::string failure;
 
 void fail(const std::string& what) {
-    if (failure.empty())
-        failure = what + " (block " + std::to_string(blockIdx.x) + ", thread " + std::to_string(threadIdx.x) + ")";
+    if (!failure.empty()) return;
+    failure = what + " in block " + std::to_string(blockIdx.x) + ", thread " + std::to_string(threadIdx.x);
 }
 
 // These builtins switch stacks without the system call that swapcontext makes.
@@ -153,8 +153,8 @@ void note_atomic(const void* address, unsigned long size) { note(address, size, 
 extern "C" {
 
 // Gives what went wrong, or an empty string.
-const char* launch(void (*call)(void**), void** arguments, unsigned blocks, unsigned threads, unsigned shared_bytes,
-                   int backwards) {
+const char* launch(void (*call)(void**), void** arguments, unsigned blocks, unsigned threads,
+                   unsigned shared_bytes, int backwards) {
     kernel = call;
     kernel_arguments = arguments;
     gridDim.x = blocks;

@@ -1,0 +1,1 @@
+from backends import backend, emulated_cupy  # noqa: F401

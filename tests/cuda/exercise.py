@@ -1,0 +1,78 @@
+"""Runs every kernel on the hard cases. As a script: `exercise.py sanitize [FAULT]`, or `exercise.py card`."""
+
+import os
+import sys
+from dataclasses import replace
+
+import numpy as np
+
+from mdopt_kernels.cuda import CudaBackend, program
+from mdopt_kernels.selftest import TOLERANCE, disagreement, hard_cases, vector_disagreement
+
+# Each replaces the first occurrence of some source text.
+FAULTS = {
+    "no barrier before the flush": ("__syncthreads();  // until every pair", "// until every pair"),
+    "no barrier between prefix sums": ("__syncthreads();  // the next call", "// the next call"),
+    "a return before a shuffle": (
+        "CompensatedSum pull[3];",
+        "if (particle >= mesh.count) return; CompensatedSum pull[3];",
+    ),
+    "a global write out of bounds": ("if (first + k + 1 < count) numbers", "numbers"),
+    "a shared write out of bounds": (
+        "at < count; at += blockDim.x) ((u32*)",
+        "at <= count; at += blockDim.x) ((u32*)",
+    ),
+    "a plain shared add": (
+        "old[k] = atomicAdd(word(0, k, slot), fixed[k]);",
+        "old[k] = (*word(0, k, slot) += fixed[k]) - fixed[k];",
+    ),
+    "a plain global add": ("atomicAdd(populations + bucket, 1)", "populations[bucket]++"),
+    "buckets left in order of arrival": ("members[other] < particle", "other < thread_number()"),
+    "float64 in the inner loop": ("strength /= distance", "strength /= 1.0000001 * distance"),
+}
+
+
+def with_fault(name):
+    source, (right, wrong) = program.read_source(), FAULTS[name]
+    assert right in source
+    return source.replace(right, wrong, 1)
+
+
+def thinned(case, step):
+    arrays = {name: getattr(case, name) for name in ("positions", "species", "weights")}
+    return replace(
+        case, **{name: array[::step].copy() for name, array in arrays.items() if array is not None}
+    )
+
+
+def exercise(backend, precisions=("mixed", "double"), step=1):
+    """Raises AssertionError on a wrong answer. Takes every `step`-th particle."""
+    assert max(vector_disagreement(backend).values()) < TOLERANCE["double"]
+    assert np.isfinite(backend.to_host(backend.normal(1, 2, (1001,)))).all()
+    for name, case in hard_cases().items():
+        if "double" not in precisions and name in ("clump in a void", "dilute"):
+            continue  # these take the double kernels whatever is asked for
+        for precision in precisions:
+            errors = disagreement(backend, thinned(case, step), precision)
+            assert max(errors.values()) < TOLERANCE[precision], (name, precision, errors)
+
+
+def main(where, fault=None):
+    if where == "card":
+        import cupy
+
+        cupy.cuda.set_allocator(None)  # the pool's spare room would hide overruns from compute-sanitizer
+    else:
+        from emulation import cupy
+
+        os.environ.pop("LD_PRELOAD", None)  # g++ needs no sanitizer
+        sys.modules["cupy"], cupy.machine.check = cupy, where
+    if fault:
+        source = with_fault(fault)
+        program.read_source = lambda: source
+    exercise(CudaBackend())
+    print("all results agree")
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,133 @@
+"""The CUDA back end's host code: launches, layouts, memory, traffic and several cards."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from backends import only
+from mdopt_kernels.cuda import CudaBackend
+from mdopt_kernels.cuda.card import Card
+from mdopt_kernels.cuda.layout import BUCKETS_PER_PARTICLE, layout_of
+from mdopt_kernels.cuda.program import Program
+from mdopt_kernels.grid import Grid
+from mdopt_kernels.reference import ReferenceBackend
+from mdopt_kernels.selftest import Case, evaluator, hard_cases, liquid
+
+pytestmark = pytest.mark.cuda
+both_cupys = only("emulated", "cuda")
+
+
+def cube(side):
+    return tuple(map(tuple, side * np.eye(3)))
+
+
+@both_cupys
+def test_the_launcher_refuses_wrong_arguments(backend):
+    program, good = Program(Card(), "mixed"), backend.xp.ones(8)
+    for arguments, message in [
+        ((good, 1.0, good, None), "takes 5 arguments"),
+        ((good.astype(np.float32), 1.0, good, None, 8), "`target`.*float64"),
+        ((good[::2], 1.0, good, None, 4), "`target`.*contiguous"),
+        ((good, 1.0, np.ones(8), None, 8), "`doubles`.*array on GPU"),
+        ((good, 1.0, good, None, 8.0), "`count`"),
+    ]:
+        with pytest.raises(TypeError, match=message):
+            program.launch("add_scaled", 1, *arguments)
+    with pytest.raises(OverflowError):
+        program.launch("fill_buckets", 1, 2**31, None, None, None, None)
+    program.launch("add_scaled", 1, good, 2, good, None, 8)  # an integer for a double is converted
+    assert good.get().tolist() == [3] * 8
+
+
+@both_cupys
+def test_arrays_of_the_wrong_shape_never_reach_a_kernel(backend):
+    xp, case = backend.xp, hard_cases()["signed weights"]
+    with pytest.raises(ValueError, match="shapes"):
+        replace(case, weights=case.weights[:-1]).search(backend, "mixed")
+    with pytest.raises(ValueError, match="table"):
+        case.search(backend, "mixed").pullback(case.grid, case.table()[:1])
+    with pytest.raises(ValueError, match="shapes"):
+        backend.dot(xp.ones(3), xp.ones(4))
+    with pytest.raises(ValueError, match="shapes"):
+        backend.add_scaled(xp.ones(4), 1.0, xp.ones(3))
+    for row in (-1, 3):
+        with pytest.raises(IndexError):
+            backend.scatter_add(xp.full(1, row), xp.ones(1), 3)
+
+
+@both_cupys
+@pytest.mark.parametrize("count", [0, 1, 127, 128, 129, 1025, 70_001, 600_000])
+def test_scan(backend, count):
+    values = np.random.default_rng(count).integers(0, 9, count, np.int32)
+    on_card = backend.to_device(values)[:count]
+    assert Program(Card(), "mixed").scan(on_card).get() == values.sum()
+    np.testing.assert_array_equal(on_card.get(), values.cumsum() - values)
+
+
+@both_cupys
+def test_normal_numbers_come_from_numpys_philox(backend):
+    key = np.random.SeedSequence([5, 6, 1]).generate_state(2, np.uint64)
+    first, second = np.random.Generator(np.random.Philox(key=key)).random((500, 2)).T
+    expected = np.sqrt(-2 * np.log1p(-first)) * np.exp(2j * np.pi * second)
+    np.testing.assert_allclose(backend.normal(5, 6, (1000,)).get(), expected.view(float), atol=1e-12)
+
+
+@both_cupys
+@pytest.mark.parametrize("precision", ["mixed", "double"])
+def test_no_particles(backend, precision):
+    case = Case(np.zeros((0, 3)), np.eye(3), Grid(0.3, 10), weights=np.zeros(0))
+    pairs = case.search(backend, precision)
+    assert not pairs.moments(case.grid).any()
+    assert pairs.pullback(case.grid, case.table()).shape == pairs.listing().vectors.shape == (0, 3)
+
+
+@both_cupys
+def test_a_box_too_long_for_float32_places(backend):
+    positions = np.random.default_rng(0).random((60, 3)) * [1, 1, 20] + [0, 0, 3e6 - 10]
+    for count in (60, 1_000_000):
+        assert layout_of(((1, 0, 0), (0, 1, 0), (0, 0, 3e6)), count, 1.2, "mixed").precision == "double"
+    case = Case(positions, np.diag([1, 1, 3e6]), Grid(1.2, 50))
+    found, expected = (
+        case.search(each, "mixed").moments(case.grid) for each in (backend, ReferenceBackend())
+    )
+    np.testing.assert_allclose(found, expected, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("count", "side", "cutoff"),
+    [(10**6, 360.7, 15.0), (24_000, 71.3, 20.0), (6 * 10**6, 4309.0, 50.0), (3000, 35.6, 2.0)],
+)
+def test_usual_systems_get_the_float32_kernels(count, side, cutoff):
+    assert layout_of(cube(side), count, cutoff, "mixed").precision == "mixed"
+
+
+@pytest.mark.parametrize("cutoff", [1e-3, 0.1, 1.0, 8.0])
+def test_cells_stay_as_narrow_as_the_cutoff_in_linear_memory(cutoff):
+    layout = layout_of(cube(2000.0), 600_000, cutoff, "mixed")
+    assert 600_000 < layout.buckets <= BUCKETS_PER_PARTICLE * 601_000
+    assert layout.mesh["width"].max() * layout.quantum < 1.01 * cutoff
+
+
+@pytest.mark.parametrize("precision", ["mixed", "double"])
+def test_memory_and_traffic_of_an_evaluation(emulated_cupy, precision):
+    machine, backend, count = emulated_cupy.machine, CudaBackend(), 5000
+    case = replace(liquid(count), grid=Grid(9.0, 100), weights=np.ones(count))
+    before = machine.bytes_held
+    evaluate = evaluator(backend, case, precision)
+    machine.bytes_to_device = machine.bytes_to_host = 0
+    evaluate()
+    assert 100 < (machine.peak_bytes - before) / count < 200
+    assert machine.bytes_to_device <= 100 * 4 * 8  # the table
+    assert machine.bytes_to_host <= 100 * 4 * 8 + 40  # the moments and a few scalars
+
+
+def test_work_stays_on_its_own_card(emulated_cupy):
+    backend, case = CudaBackend(1), hard_cases()["signed weights"]
+    pairs = case.search(backend, "double")
+    gradient = pairs.pullback(case.grid, case.table())
+    assert {array.device.id for array in (gradient, pairs.nearest(), *pairs.listing())} == {1}
+    assert backend.dot(gradient, gradient) > 0
+    assert emulated_cupy.cuda.runtime.getDevice() == 0
+    with pytest.raises(TypeError, match="GPU 0"):
+        CudaBackend().dot(gradient, gradient)
