@@ -7,3 +7,7 @@ class InputError(ValueError):
 
 class RunError(RuntimeError):
     """A failure while running (exit status 1). The last checkpoint is intact."""
+
+
+class GradientError(InputError):
+    """A term breaks the contract `term(positions) -> (value, pullback)`, or its pullback is wrong."""

@@ -1,0 +1,1 @@
+"""Differentiable functions of pairs for users' own code, and the checker for their adjoints."""
