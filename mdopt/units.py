@@ -1,4 +1,4 @@
-"""Length units. A unit that is not listed here, such as "Mpc/h" or "none", is a label and is never converted."""
+"""Length units. One not listed here, such as "Mpc/h" or "none", is a label and never converted."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ def normalise(unit: str) -> str:
 
 
 def conversion(source: str, target: str) -> float | None:
-    """The factor that turns lengths in `source` into `target`; None if they differ and one is a mere label."""
+    """The factor that turns lengths in `source` into `target`; None if they differ and one is a label."""
     source, target = normalise(source), normalise(target)
     if source == target:
         return 1.0

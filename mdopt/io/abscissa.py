@@ -11,8 +11,8 @@ Columns = dict[str, np.ndarray]
 
 
 def ascending(columns: Columns, resolution: np.ndarray, source: str) -> tuple[Columns, list[str]]:
-    """The rows with x strictly rising, and notes on what that took. `resolution` is x's last printed digit."""
-    notes = []
+    """The rows with x strictly rising, and notes on what that took; `resolution` is x's last digit."""
+    notes: list[str] = []
     if np.sign(np.diff(columns["x"])).sum() < 0:
         columns, resolution = {name: values[::-1] for name, values in columns.items()}, resolution[::-1]
     x, lines = columns["x"], columns["lines"]
@@ -23,7 +23,8 @@ def ascending(columns: Columns, resolution: np.ndarray, source: str) -> tuple[Co
         grid = _even_grid(x, resolution)
         if grid is not None:
             notes.append(
-                f"x is printed with too few digits; taken as even steps of {grid[1] - grid[0]:.6g} from {grid[0]:.6g}"
+                f"x is printed with too few digits; taken as even steps of {grid[1] - grid[0]:.6g} from "
+                f"{grid[0]:.6g}"
             )
             return columns | {"x": grid}, notes
     if (steps < 0).any():

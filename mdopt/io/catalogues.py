@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 from collections.abc import Iterator
 from itertools import islice
+from pathlib import Path
 
 import numpy as np
 
@@ -38,7 +39,7 @@ def read_text(request: Request) -> Iterator[Frame]:
     request.select(1)
     with open_text(request.path) as stream:
         head = [cells.plain(line).rstrip("\n") for line in islice(stream, 300)]
-    if (wide := _one_row_a_coordinate(head)) is not None:
+    if (wide := _one_row_a_coordinate(head, request.path)) is not None:
         yield Frame(wide)
         return
     table = read_table(head, str(request.path))
@@ -58,12 +59,18 @@ def read_text(request: Request) -> Iterator[Frame]:
     )
 
 
-def _one_row_a_coordinate(head: list[str]) -> np.ndarray | None:
+def _one_row_a_coordinate(head: list[str], path: Path) -> np.ndarray | None:
     """The points of a D × N matrix, which shows itself by two or three very long rows."""
     rows = [line for line in head if line.strip() and not cells.is_comment(line)]
     if len(rows) not in (2, 3) or min(len(line[:2000].replace(",", " ").split()) for line in rows) < 10:
         return None
-    return np.loadtxt(rows, delimiter="," if "," in rows[0] else None).T.copy()
+    try:
+        return np.loadtxt(rows, delimiter="," if "," in rows[0] else None, comments=None, ndmin=2).T.copy()
+    except ValueError as error:
+        raise InputError(
+            f"{path} seems to have one row for each coordinate, but {str(error).split(';')[0].rstrip('.')}. "
+            "Give rows of equally many plain numbers."
+        ) from None
 
 
 def _columns(table: Table) -> dict[str, int]:
@@ -78,7 +85,8 @@ def _columns(table: Table) -> dict[str, int]:
     roles = ("x", "y", "z", "weight")
     if not 2 <= len(numeric) <= (3 if names else 4):
         raise InputError(
-            f"{table.source} has {len(numeric)} columns of numbers, and it is unclear which are the coordinates. "
+            f"{table.source} has {len(numeric)} columns of numbers, and it is unclear which are the "
+            "coordinates. "
             "Name them in a header line, as in `# id x y z weight`."
         )
     if len(numeric) == 4:

@@ -41,6 +41,12 @@ def split(line: str, separator: str, remarks: bool = True) -> list[str]:
     """The cells of a line, without quotes, empty cells at the end or (with `remarks`) a closing remark."""
     if remarks and ("#" in line or "!" in line or "%" in line or "//" in line):
         line = _REMARK.split(line, maxsplit=1)[0]
+    if separator == "\t" and "\t" not in line:  # a row typed by hand
+        separator = " "
+    if separator == " ":  # a spreadsheet that took each line for one cell pads it, and may quote it
+        line = line.strip().rstrip(",;")
+        if line.count('"') == 2 and line[0] == line[-1] == '"':
+            line = line[1:-1]
     if '"' in line:
         cell = (
             r'"[^"]*"|\S+'
@@ -66,9 +72,11 @@ def find_separator(lines: Sequence[str]) -> str:
         scraps = sum(
             cell[:1] in tuple("0123456789+-.") and not is_number(cell) for row in rows for cell in row
         )
-        return sum(count > 1 for count in numbers), -scraps
+        joined = sum(" " in cell and is_number(cell) for row in rows for cell in row)
+        return sum(count > 1 for count in numbers), -scraps - joined
 
-    best = max(SEPARATORS, key=score)
+    tabbed = 2 * sum("\t" in line for line in lines) > len(lines)
+    best = max((separator for separator in SEPARATORS if tabbed or separator != "\t"), key=score)
     if best == "\t" and score(" ") == score("\t"):
         # Tabs that only align columns come in runs of any length; those of a spreadsheet mark empty cells.
         rows = [line for line in lines if sum(map(is_number, split(line, " "))) > 1]
@@ -81,7 +89,7 @@ def find_separator(lines: Sequence[str]) -> str:
 def decimal_mark(cells: Sequence[str]) -> str:
     """The mark that most numbers prove to be the decimal one, by a place where it cannot group thousands.
 
-    Without such proof, as when every number is like 1,234, it is the point if there is any, or else the comma.
+    Without such proof, as when every number is like 1,234, any point beats the commas.
     """
     votes = {".": 0.0, ",": 0.0}
     for cell in cells:

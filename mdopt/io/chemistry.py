@@ -125,7 +125,7 @@ def _gro_body(lines: Lines, rows: int, _: None) -> Frame:
     atoms.set_cell(atoms.cell / 10)  # back to the file's nm
     atoms.positions /= 10
     pairs = [(line[10:15].strip(), line[5:10].strip()) for _, line in numbered[:-1]]
-    elements = {pair: element_of_atom(*pair) for pair in set(pairs)}
+    elements = {pair: element_of_atom(*pair) for pair in dict.fromkeys(pairs)}
     aliases = {name: element for (name, _), element in elements.items()}
     # `types` may use the atom names, unless one of them stands for two elements.
     clear = len(aliases) < 500 and all(aliases[name] == element for (name, _), element in elements.items())
@@ -166,7 +166,8 @@ def read_poscar(request: Request) -> Iterator[Frame]:
         check_particles(declared, request.path, 200)
         if declared > text.count("\n"):
             raise InputError(
-                f"{request.path}, line {number}: {declared:,} atoms are declared, and fewer follow. Correct the counts."
+                f"{request.path}, line {number}: {declared:,} atoms are declared, and fewer follow. "
+                "Correct the counts."
             )
     yield _frame(vasp.read_vasp(io.StringIO(text)), request.path)
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from mdopt.errors import InputError
 from mdopt.io import cells
+from mdopt.io.limits import check_rows
 from mdopt.io.table import Table, content, read_table
 from mdopt.units import normalise
 
@@ -33,6 +34,7 @@ class Recognised:
 
 
 def recognise(text: str, source: str) -> Recognised:
+    check_rows(text.count("\n"), source)
     lines = text.split("\n")
     suffixes = [suffix.lower() for suffix in Path(source).suffixes]
     marker = re.search(r"^(?:#+ *)+start data", text[:100_000], re.M)

@@ -138,7 +138,7 @@ def _find(found: Recognised, role: str, choice: int | str) -> int:
 
 
 def _complete(found: Recognised, asked: dict[str, int]) -> dict[str, int]:
-    """The user's columns, and for the rest those of the format, the header, or the first that hold numbers."""
+    """The user's columns, and for the rest those of the format, the header, or the first numeric ones."""
     table = found.table
     if ("low" in asked) != ("high" in asked):
         raise InputError(f"{table.source}: `columns` gives one bin edge. Give both low and high, or x.")
@@ -193,7 +193,8 @@ def _mean_of_blocks(data: Columns, blocks: int, source: str) -> Columns:
     runs = {name: values.reshape(blocks, -1) for name, values in data.items()}
     if (moved := ~np.isclose(runs["x"], runs["x"][0], rtol=1e-5, atol=0)).any():
         raise InputError(
-            f"{source}, line {runs['lines'][moved][0]}: x differs from that in the first block, so the blocks "
+            f"{source}, line {runs['lines'][moved][0]}: x differs from that in the first block, so the "
+            "blocks "
             "cannot be averaged. Keep blocks with the same bins, or check `columns`."
         )
     return {name: run.mean(axis=0) if name in ("y", "error") else run[0] for name, run in runs.items()}

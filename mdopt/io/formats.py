@@ -42,7 +42,7 @@ def by_name(path: Path) -> str | None:
 
 
 def identify(path: Path) -> str:
-    """The format of an existing file. Its content counts first, as LAMMPS files in particular go by any name."""
+    """The format of an existing file. Its content counts first, as LAMMPS files go by any name."""
     try:
         with path.open("rb") as file:
             start = file.read(8)

@@ -16,8 +16,8 @@ log = logging.getLogger(__name__)
 
 
 def box_matrix(value: Any, dimensions: int, source: str) -> np.ndarray:
-    """(D, D) edge vectors as rows, from one length, D lengths or a matrix. A box without volume is refused."""
-    forms = f"Give one length, {dimensions} lengths, or a {dimensions} × {dimensions} matrix of edge vectors as rows."
+    """(D, D) edge vectors as rows, from one length, D lengths or a matrix. A flat box is refused."""
+    forms = f"Give one length, {dimensions} lengths, or a matrix with the edge vectors as rows."
     try:
         box = np.array(value, dtype=np.float64)
     except (TypeError, ValueError):
@@ -37,7 +37,8 @@ def box_matrix(value: Any, dimensions: int, source: str) -> np.ndarray:
     lengths = np.linalg.norm(box, axis=1, keepdims=True)
     if lengths.min() <= max(1e-60, 1e-12 * lengths.max()) or abs(np.linalg.det(box / lengths)) < 1e-9:
         raise InputError(
-            f"{source}: the box {box.tolist()} is flat. Give {dimensions} independent edges of non-zero length"
+            f"{source}: the box {box.tolist()} is flat. "
+            f"Give {dimensions} independent edges of non-zero length"
             + (", or two lengths as `box` for a 2D system." if dimensions == 3 else ".")
         )
     return box
@@ -46,8 +47,8 @@ def box_matrix(value: Any, dimensions: int, source: str) -> np.ndarray:
 def upright(box: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The box turned so that its first edge is along x and its second in the xy plane, and the rotation.
 
-    Positions turn as `positions @ rotation`. A left-handed box has its last edge reversed, which spans the same
-    lattice, so that the structure is never mirrored.
+    Positions turn as `positions @ rotation`. A left-handed box has its last edge reversed, which keeps
+    the lattice, so that the structure is never mirrored.
     """
     box = box.copy()
     if np.linalg.det(box) < 0:

@@ -129,7 +129,7 @@ def _aliases(group: h5py.Group, names: tuple[str, ...], types: np.ndarray, masse
 
 
 def _species_numbers(names: tuple[str, ...]) -> np.ndarray:
-    """Atomic numbers for elements and their own for numbered species; others take the lowest that are free."""
+    """Atomic numbers for elements and their own for numbered species; others take the lowest free ones."""
     wanted = [int(name) if name in ELEMENTS else ATOMIC_NUMBERS.get(name) for name in names]
     free = (number for number in range(1, 2 * len(names) + 1) if number not in wanted)
     return np.array(
@@ -143,8 +143,8 @@ def write_h5md(
 ) -> None:
     """Fill an open file with a trajectory of `structure`: one (N, D) array of positions for each step.
 
-    Readers want more than the specification: the group's name, steps and times as arrays, times in ps, and box
-    and species on every frame. `/mdopt` gets what H5MD has no place for.
+    Readers want more than the specification: the group's name, steps and times as arrays, times in ps, and
+    box and species on every frame. `/mdopt` gets what H5MD has no place for.
     """
     root = file.create_group("h5md")
     root.attrs["version"] = np.array([1, 1], np.int32)

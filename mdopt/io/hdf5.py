@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from pathlib import Path
 from typing import Any
 
 import h5py
@@ -11,6 +12,16 @@ from mdopt.errors import InputError
 from mdopt.io.limits import check_particles
 
 _CHUNK = 2**20
+
+
+def open_hdf5(path: str | Path) -> h5py.File:
+    """Open for reading without a lock, which cluster file systems often lack."""
+    try:
+        return h5py.File(path, "r", locking=False)
+    except OSError as error:
+        if "locking" not in str(error):
+            raise
+        return h5py.File(path, "r")  # this process has it open already, and HDF5 wants the same setting
 
 
 def where(node: h5py.HLObject) -> str:
@@ -26,7 +37,8 @@ def member(group: Any, name: str, depth: int = 0) -> Any:
             return None
         if isinstance(link, h5py.ExternalLink):
             raise InputError(
-                f"{where(node)}: {part} is a link into the file {link.filename}, and such links are not followed. "
+                f"{where(node)}: {part} is a link into the file {link.filename}, and such links are not "
+                "followed. "
                 "Read that file itself, or copy the data in (h5copy -f ext)."
             )
         node = member(node, link.path, depth + 1) if isinstance(link, h5py.SoftLink) else node[part]

@@ -138,7 +138,7 @@ def _atoms(
 
 
 def _type_column(columns: np.ndarray, counts: dict[str, int], path: Path) -> np.ndarray:
-    """Of the second and third columns, the types: styles with a molecule id have them third, others second."""
+    """The types, which are in the third column for styles with a molecule id and otherwise in the second."""
     valid = [
         k
         for k in (0, 1)
@@ -164,7 +164,8 @@ def write(structure: Structure, path: Path) -> str:
     (a, _, _), (xy, b, _), (xz, yz, c) = box.tolist()
     masses = standard_masses()
     head = [
-        f"LAMMPS data file by mdopt, dimension = {structure.dimensions}, length_unit = {structure.length_unit}\n",
+        f"LAMMPS data file by mdopt, dimension = {structure.dimensions}, length_unit = "
+        f"{structure.length_unit}\n",
         f"{structure.count} atoms\n{len(structure.names)} atom types\n",
         f"0.0 {a} xlo xhi\n0.0 {b} ylo yhi\n{f'0.0 {c}' if c else '-0.5 0.5'} zlo zhi",
         *([f"{xy} {xz} {yz} xy xz yz"] if xy or xz or yz else []),

@@ -10,9 +10,9 @@ from mdopt.errors import InputError
 
 MAX_PARTICLES = 2**31 - 1
 MAX_SPECIES = 1000
-MAX_ROWS = 1_000_000
+MAX_ROWS = 2_000_000
 MAX_TEXT = 2**27
-"""Characters in a text file that is read whole, and in one line of any other."""
+"""Characters in a text file that is read whole."""
 
 
 def available_memory() -> int:
@@ -37,10 +37,18 @@ def available_memory() -> int:
 
 def check_particles(count: int, source: str | Path, bytes_each: int = 32) -> None:
     """Refuse `count` particles if they are past the limit or would not fit in memory."""
-    needed = min(count, 10**100) * bytes_each
-    claim = f"{source}: {count:,} particles need {needed / 1e9:,.1f} GB to read"
-    if count > MAX_PARTICLES:
-        raise InputError(f"{claim}, and the limit is {MAX_PARTICLES:,} particles. Use a part of them.")
+    _check(count, "particles", MAX_PARTICLES, bytes_each, source)
+
+
+def check_rows(count: int, source: str | Path) -> None:
+    _check(count, "rows", MAX_ROWS, 700, source)
+
+
+def _check(count: int, things: str, limit: int, bytes_each: int, source: str | Path) -> None:
+    needed = count * bytes_each
+    claim = f"{source}: {count:,} {things} need {needed / 1e9:,.1f} GB to read"
+    if count > limit:
+        raise InputError(f"{claim}, and the limit is {limit:,} {things}. Use a part of them.")
     if needed > 2**26 and needed > (free := available_memory()):
         raise InputError(
             f"{claim}, and {free / 1e9:,.1f} GB are free. Use a part of them, or a larger machine."

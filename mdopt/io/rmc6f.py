@@ -30,17 +30,30 @@ def read(request: Request) -> Iterator[Frame]:
                 parameters = lines.numbers(value.split(), 6)
             elif key.startswith("lattice vectors"):
                 box = np.array([lines.numbers(lines.next().split(), 3) for _ in range(3)])
-        if box is None:
-            if parameters is None:
-                raise lines.error("the header has neither Cell nor Lattice vectors. Add one")
-            box = from_parameters(parameters)
-        # A row is: number, species, perhaps a label such as [1], three fractions, perhaps a site and its cell.
+        box = _box(lines, parameters, box)
+        # Rows: number, species, perhaps a label such as [1], three fractions, perhaps a site and its cell.
         words = (lines.peek() or "").split()
         x = 3 if len(words) > 2 and not cells.is_number(words[2]) else 2
         fractions, labels = read_columns(lines, count, [x, x + 1, x + 2], 1, None, " ")
         if lines.peek() is not None:
             raise lines.error(f"there are more than the {count:,} atoms declared. Correct the count")
     yield Frame(fractions @ box, box, index_species(labels, request.path), unit="Angstrom")
+
+
+def _box(lines: Lines, parameters: list[float] | None, vectors: np.ndarray | None) -> np.ndarray:
+    """The lattice vectors, as rows. ASE writes them as columns; the cell parameters tell which it is."""
+    if parameters is None:
+        if vectors is None:
+            raise lines.error("the header has neither Cell nor Lattice vectors. Add one")
+        return vectors
+    cell = from_parameters(parameters)
+    if vectors is None:
+        return cell
+    metric = cell @ cell.T
+    rows, columns = (np.abs(box @ box.T - metric).max() / metric.max() for box in (vectors, vectors.T))
+    if not min(rows, columns) < 1e-3:
+        raise lines.error("the header's Cell and Lattice vectors disagree. Correct or remove one")
+    return vectors if rows < 1e-6 or rows <= columns else vectors.T
 
 
 def write(structure: Structure, path: Path) -> str:

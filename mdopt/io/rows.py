@@ -38,8 +38,11 @@ class Lines:
         self._filled = self._without_blanks()
 
     def _without_blanks(self) -> Iterator[tuple[int, str]]:
-        for self.number, line in self._all:
-            if line.lstrip(' \t\n,;"\x1a\ufeff\u00a0')[:1] not in ("", "#"):
+        for number, line in self._all:
+            self.number = number
+
+            first = line.lstrip(' \t\n,;"\x1a\ufeff\u00a0')[:1]
+            if first and (first != "#" or not cells.is_comment(line)):
                 yield self.number, line
 
     def __iter__(self) -> Iterator[tuple[int, str]]:
@@ -56,8 +59,10 @@ class Lines:
         return self._ahead[0] if self._ahead else None
 
     def next(self, blank: bool = False, whole: bool = False) -> str:
-        """The next line, trimmed. With `blank` it may be blank or a comment; if `whole` it must have its end."""
-        for self.number, line in self._all if blank else self:  # noqa: B020
+        """The next line, trimmed. With `blank` it may be blank or a comment; if `whole` it must be ended."""
+        for number, line in self._all if blank else self:
+            self.number = number
+
             if line.endswith("\n") or not whole:
                 return cells.plain(line).strip()
         raise self.error("the file ends early. Check that it was written to the end", CutShort)

@@ -10,15 +10,25 @@ import numpy as np
 from mdopt.errors import InputError
 from mdopt.io import h5md
 from mdopt.io.frame import Frame, Request
-from mdopt.io.hdf5 import dataset, member, per_particle, read_box, read_positions, read_weights, text, where
+from mdopt.io.hdf5 import (
+    dataset,
+    member,
+    open_hdf5,
+    per_particle,
+    read_box,
+    read_positions,
+    read_weights,
+    text,
+    where,
+)
 from mdopt.io.species import index_species
 from mdopt.structure import UNNAMED, Structure
 
 
 def read(request: Request) -> Iterator[Frame]:
-    with h5py.File(request.path, "r", locking=False) as file:
+    with open_hdf5(request.path) as file:
         plain = member(file, request.group or "/")
-        if dataset(plain or file, "positions") is not None and plain:
+        if plain and dataset(plain, "positions") is not None:
             request.select(1)
             yield _plain(plain)
         elif isinstance(member(file, "particles"), h5py.Group):
@@ -32,7 +42,8 @@ def read(request: Request) -> Iterator[Frame]:
             )
             missing = f"/{request.group.strip('/')}" if request.group else ""
             raise InputError(
-                f"{request.path} has no dataset {missing}/positions, and is neither H5MD nor a Gadget snapshot; "
+                f"{request.path} has no dataset {missing}/positions, and is neither H5MD nor a Gadget "
+                "snapshot; "
                 f"it holds: {held or 'nothing there'}. Store /positions of shape (N, D) and /box."
             )
 
@@ -57,7 +68,8 @@ def _gadget(file: h5py.File, request: Request) -> Frame:
     groups = [name for name, data in candidates.items() if data is not None and data.size]
     if (pieces := np.max(header.get("NumFilesPerSnapshot", 1))) > 1:
         raise InputError(
-            f"{request.path} is one of the {pieces} files of a snapshot, and holds only some of its particles. "
+            f"{request.path} is one of the {pieces} files of a snapshot, and holds only some of its "
+            "particles. "
             "Join their Coordinates into one file."
         )
     data = member(file, f"{request.choose_group(groups)}/Coordinates")

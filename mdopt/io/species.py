@@ -34,7 +34,8 @@ def _name(label: Any, source: str | Path, particle: int) -> str:
     if isinstance(label, int) or (isinstance(label, float) and label.is_integer()):
         return str(int(label))
     raise InputError(
-        f"{source}: the species of particle {particle} (counting from 0) is {label!r}. Use names or whole numbers."
+        f"{source}: the species of particle {particle} (counting from 0) is {label!r}. "
+        "Use names or whole numbers."
     )
 
 
@@ -94,7 +95,7 @@ def elements_of(masses: Mapping[str, float]) -> dict[str, str]:
 
 
 def element_of_atom(name: str, residue: str) -> str:
-    """The element behind a force field's atom name, such as OW, HW1, CA or CL; the name itself if there is none."""
+    """The element behind a force field's atom name, such as OW, HW1, CA or CL; failing that, the name."""
     letters, residue_letters = ("".join(filter(str.isalpha, text)) for text in (name, residue))
     if letters.capitalize() in ATOMIC_NUMBERS and (
         letters[0] not in "HCNOSP"  # the second letter of these is usually a position, as in CA and NE

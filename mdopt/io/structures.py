@@ -62,8 +62,8 @@ def read_structure(
 ) -> Structure:
     """One frame of a file.
 
-    `types` renames species. `box` supplies or replaces the box, in the unit of the result. Lengths are converted
-    to `length_unit` where the file states a unit that allows it; otherwise `length_unit` names their unit.
+    `types` renames species. `box` supplies or replaces the box, in the unit of the result. Lengths are
+    converted to `length_unit` where the file states a unit that allows it; otherwise it names their unit.
     """
     (structure,) = _structures(Request(Path(path), frame, group), types, box, length_unit)
     return structure
@@ -100,14 +100,15 @@ def checked(structure: Structure, source: str) -> Structure:
     if reach > 1e10 * np.abs(box).max():  # float64 then places it no better than a millionth of the box
         particle = int(np.abs(structure.positions).max(axis=1).argmax())
         raise InputError(
-            f"{source}: particle {particle} (counting from 0) is at {structure.positions[particle].tolist()}, "
+            f"{source}: particle {particle} (counting from 0) is at "
+            f"{structure.positions[particle].tolist()}, "
             "too far outside the box to be placed in it. Correct it, or check the units of the box."
         )
     return structure
 
 
 def write_structure(path: str | Path, structure: Structure) -> None:
-    """Write in the format that the name implies, atomically, with the order and species of the particles kept."""
+    """Write in the format that the name implies, atomically, keeping the particles' order and species."""
     path = Path(path)
     kind = output_format(path)
     if kind in _WRITERS:
@@ -152,7 +153,13 @@ def _frames(request: Request) -> Iterator[Frame]:
         raise InputError(f"{request.path}: only HDF5 files have groups. Leave out `group`.")
     reader = _function(_READERS[kind])
     try:
-        yield from reader(request)
+        frames = reader(request)
+        while True:
+            with np.errstate(all="ignore"):  # what overflows is refused afterwards, by name
+                frame = next(frames, None)
+            if frame is None:
+                return
+            yield frame
     except InputError:
         raise
     except Exception as error:  # h5py, ASE, gsd and NumPy each fail on damaged files in ways of their own
@@ -183,11 +190,13 @@ def _structures(
 def _geometry(frame: Frame, box: Any, factor: float, source: str) -> tuple[np.ndarray, np.ndarray]:
     positions = frame.positions
     if factor != 1:
-        positions *= factor
+        with np.errstate(over="ignore"):
+            positions *= factor
     if box is None:
         if frame.box is None:
             raise InputError(
-                f"{source} states no box. Add one to the file, or give its lengths as `box` under [structure] "
+                f"{source} states no box. Add one to the file, or give its lengths as `box` under "
+                "[structure] "
                 "in a config, or to `mdopt convert --box`."
             )
         return positions, box_matrix(frame.box, positions.shape[1], source) * factor
@@ -213,7 +222,9 @@ def _species(frame: Frame, types: Mapping[str, str], source: str) -> tuple[tuple
     present = np.zeros(len(labels), bool)
     present[indices] = True
     names = tuple(dict.fromkeys(name for name, used in zip(renamed, present, strict=True) if used))
-    if len(names) < len(labels):
+    if set(names) <= set(frame.aliases.values()):  # the order in which the file lists them
+        names = tuple(name for name in dict.fromkeys(frame.aliases.values()) if name in names)
+    if names != tuple(renamed):
         indices = np.array([names.index(name) if name in names else 0 for name in renamed], np.int32)[indices]
     return names, indices
 

@@ -13,7 +13,6 @@ import numpy as np
 
 from mdopt.errors import InputError
 from mdopt.io import cells
-from mdopt.io.limits import MAX_ROWS
 
 log = logging.getLogger(__name__)
 
@@ -100,10 +99,11 @@ class Table:
                     raise InputError(f"{place} is empty. Fill it in, or remove the row.")
                 if value is None and cells.is_number(text) and other in text:
                     raise InputError(
-                        f"{place} holds {text!r}, but the decimal mark elsewhere is {self.mark!r}. Use one mark."
+                        f"{place} holds {text!r}, but the decimal mark elsewhere is {self.mark!r}. "
+                        "Use one mark."
                     )
                 raise InputError(
-                    f"{place} holds {text[:40]!r}, not a finite number. Correct or remove the row."
+                    f"{place} holds {text[:40]!r}, not a finite number. Correct the row, or begin it with #."
                 )
             parsed[k] = value
         return parsed[:, 0].copy(), parsed[:, 1].copy()
@@ -122,10 +122,8 @@ def content(lines: Sequence[str], start: int = 0) -> list[tuple[int, str]]:
 
 
 def read_table(lines: Sequence[str], source: str, start: int = 0, ragged: bool = False) -> Table:
-    """The table in `lines[start:]`. Unless `ragged`, a row that is longer or shorter than the rest is refused."""
+    """The table in `lines[start:]`. Unless `ragged`, a row longer or shorter than the rest is refused."""
     kept = content(lines, start)
-    if len(kept) > MAX_ROWS + 1000:
-        raise InputError(f"{source} has {len(kept):,} rows, and the limit is {MAX_ROWS:,}. Use coarser bins.")
     separator = cells.find_separator([line for _, line in kept[:: len(kept) // 60 + 1] + kept[-20:]])
     rows = [(number, cells.split(line, separator)) for number, line in kept]
     sample = [row for _, row in rows[:: len(rows) // 2000 + 1]]
@@ -144,6 +142,9 @@ def read_table(lines: Sequence[str], source: str, start: int = 0, ragged: bool =
         number, line = kept[last + 1]
         log.warning("%s, line %d: the table ends here, at %r", source, number, line.strip()[:40])
     titles = rows[:first]
+    for number, row in titles[-1:]:
+        if len(row) > 1 and any(map(cells.is_number, row if len(row) == len(usual) else row[:1])):
+            log.warning("%s, line %d: %r is taken as a title, not a row", source, number, " ".join(row)[:40])
     body = [(number, row) for number, row in rows[first : last + 1] if not titles or row != titles[-1][1]]
     width = len(usual) if not ragged else max(len(row) for _, row in body)
     table = Table(source, body, separator, width, list(lines[: body[0][0] - 1]), titles)
@@ -153,7 +154,7 @@ def read_table(lines: Sequence[str], source: str, start: int = 0, ragged: bool =
 
 
 def _is_row(row: list[str], usual: tuple[bool, ...], below: bool = False) -> bool:
-    """Whether a line at the top or bottom is a row of the table, however damaged, rather than words about it."""
+    """Whether a line at the top or bottom is a row of the table, however damaged, and not words about it."""
     wanted = [cell for cell, numeric in zip(row, usual, strict=False) if numeric]
     numeric = [cells.is_number(cell) for cell in wanted]
     if not any(numeric):
@@ -168,11 +169,15 @@ def _is_row(row: list[str], usual: tuple[bool, ...], below: bool = False) -> boo
         return below or not whole  # a lone whole number on top counts the rows
     if all(map(_resembles_number, wanted)):
         return True
-    return numeric[0] and (below or (len(row) == len(usual) and (not whole or wanted[0] == "0")))
+    if below:
+        return bool(re.search(r"\d", wanted[0]))
+    return len(row) == len(usual) and (not whole or "0" in wanted)
 
 
 def _resembles_number(cell: str) -> bool:
-    return not cell or cells.is_placeholder(cell) or re.fullmatch(r"[-+<>~]?[Ol]?[.,]?\d.*", cell) is not None
+    return (
+        not cell or cells.is_placeholder(cell) or re.fullmatch(r"[-+<>~]?[Ol]?[.,]?\d[^/]*", cell) is not None
+    )
 
 
 def _check_widths(table: Table) -> None:
@@ -193,6 +198,7 @@ def _check_widths(table: Table) -> None:
         for number, row in table.rows:
             if any(re.fullmatch(r"0\d+", cell) for cell in row[1:]):
                 raise InputError(
-                    f"{table.source}, line {number}: in {','.join(row)[:60]!r} commas seem to be both decimal "
+                    f"{table.source}, line {number}: in {','.join(row)[:60]!r} commas seem to be both "
+                    "decimal "
                     "marks and separators. Save the table with semicolons or tabs between columns."
                 )

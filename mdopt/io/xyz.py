@@ -44,7 +44,7 @@ def _body(lines: Lines, count: int, comment: str) -> Frame:
     x, weight = columns["pos"], columns.get("weight", columns.get("weights"))
     label = next((columns[name] for name in ("species", "element", "z", "type") if name in columns), None)
     values, labels = read_columns(
-        lines, count, [x, x + 1, x + 2] + [weight] * (weight is not None), label, width
+        lines, count, [x, x + 1, x + 2] + ([] if weight is None else [weight]), label, width
     )
     frame = Frame(np.ascontiguousarray(values[:, :3]), box, unit=keys.get("length_unit"))
     if weight is not None:

@@ -1,0 +1,91 @@
+"""How reading scales: `python benchmarks/reading.py [PARTICLES]`.
+
+Each format is read at a usual size and at ten times that. Times are CPU seconds, the best of three, and the
+peer (ASE, or NumPy for bare columns) reads the larger file in the same run. First, a file that declares 10¹²
+particles is refused by a fresh process.
+"""
+
+import logging
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from functools import partial
+from pathlib import Path
+
+import ase.io
+import h5py
+import numpy as np
+
+from mdopt.io.curves import read_curve
+from mdopt.io.structures import read_structure, write_structure
+from mdopt.structure import Structure
+
+ASE_FORMATS = {"xyz": "extxyz", "data": "lammps-data", "dump": "lammps-dump-text", "rmc6f": "rmc6f"}
+
+
+def seconds(read, path):
+    times = []
+    for _ in range(3):
+        start = time.process_time()
+        read(path)
+        times.append(time.process_time() - start)
+    return min(times)
+
+
+def write(path, count):
+    generator = np.random.default_rng(0)
+    positions, types = generator.uniform(0, 50, (count, 3)), generator.integers(2, size=count, dtype=np.int32)
+    if path.suffix == ".dat":
+        np.savetxt(path, np.column_stack([0.01 * np.arange(count), positions[:, 0]]), "%.6f", header="r g")
+    elif path.suffix == ".txt":
+        np.savetxt(path, positions, "%.8f")
+    elif path.suffix == ".dump":
+        head = f"ITEM: TIMESTEP\n0\nITEM: NUMBER OF ATOMS\n{count}\nITEM: BOX BOUNDS pp pp pp\n"
+        head += "0 50\n" * 3 + "ITEM: ATOMS id type x y z"
+        rows = np.column_stack([generator.permutation(count) + 1, types + 1, positions])
+        np.savetxt(path, rows, "%d %d %g %g %g", header=head, comments="")
+    else:
+        write_structure(path, Structure(positions, 50 * np.eye(3), ("Si", "O"), types))
+
+
+def scaling(folder, particles):
+    print(f"{'format':8}{'size':>11}{'s':>9}{'× 10, s':>9}{'ratio':>7}{'time / peer':>13}")
+    sizes = dict.fromkeys(("h5", "h5md", "gsd"), 10 * particles) | dict.fromkeys(
+        (*ASE_FORMATS, "txt"), particles
+    )
+    sizes |= dict.fromkeys(("pdb", "cif", "poscar", "dat"), particles // 10)
+    for suffix, size in sizes.items():
+        path, times = folder / f"sample.{suffix}", []
+        for count in (size, 10 * size):
+            write(path, count)
+            times.append(seconds(read_curve if suffix == "dat" else partial(read_structure, box=50), path))
+        peer = np.loadtxt if suffix in ("txt", "dat") else None
+        if suffix in ASE_FORMATS:
+            peer = partial(ase.io.read, format=ASE_FORMATS[suffix])
+        against = f"{times[1] / seconds(peer, path):13.2f}" if peer else ""
+        print(
+            f"{suffix:8}{size:11,}{times[0]:9.3f}{times[1]:9.3f}{times[1] / times[0]:7.1f}{against}",
+            flush=True,
+        )
+        path.unlink()
+
+
+def refusal(folder):
+    with h5py.File(folder / "huge.h5", "w") as file:
+        file.create_dataset("positions", (10**12, 3), float, chunks=True)
+    start = time.monotonic()
+    command = [sys.executable, "-m", "mdopt", "convert", folder / "huge.h5", folder / "huge.xyz"]
+    _, status, usage = os.wait4(subprocess.Popen(command).pid, 0)
+    print(
+        f"10¹² particles: exit {os.waitstatus_to_exitcode(status)} after {time.monotonic() - start:.2f} s, "
+        f"peak memory at most {usage.ru_maxrss / 1024:.0f} MB\n"
+    )
+
+
+if __name__ == "__main__":
+    logging.disable()
+    with tempfile.TemporaryDirectory() as name:
+        refusal(Path(name))
+        scaling(Path(name), int(sys.argv[1]) if len(sys.argv) > 1 else 50_000)
