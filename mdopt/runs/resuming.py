@@ -1,0 +1,26 @@
+"""What `--resume` makes of an existing output."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from mdopt.errors import InputError
+from mdopt.runs.provenance import Provenance
+from mdopt.runs.record import Record
+
+_MOST_SHOWN = 5
+
+
+def has_work_left(path: Path, record: Record, wanted: Provenance) -> bool:
+    """Raises InputError, naming the differences, if `path` holds the fit of another problem."""
+    if differences := wanted.differences(record.provenance):
+        more = len(differences) - _MOST_SHOWN
+        shown = "; ".join(differences[:_MOST_SHOWN] + [f"and {more} more"] * (more > 0))
+        raise InputError(
+            f"{path} cannot be resumed, as the problem has changed: {shown}. "
+            "Undo the change, or choose another output; this one is left as it is."
+        )
+    if record.status != "finished":
+        return True
+    budget = wanted.config["fit"]["max_evaluations"]
+    return wanted.wants_more_than(record.provenance) and record.evaluations < budget
