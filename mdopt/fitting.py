@@ -146,7 +146,7 @@ class Fit:
         state, left = self.state, len(self.stages) - self.stages.index(stage)
         allowed = schedule.allowance(left, self._goal.max_evaluations - state.stage_start)
         spent = state.evaluations - state.stage_start
-        return state.memory["stuck"] or spent >= allowed or schedule.has_settled(state.losses)
+        return state.memory["stuck"] or spent >= allowed or schedule.has_settled(self.problem, stage, state.losses)
 
     def _review_progress(self) -> None:
         """The smooth loss can fall for ever without the exact counts improving, so those decide."""

@@ -38,7 +38,7 @@ class Objective:
         )
         self.quadrature = Quadrature(needs, engine.system.channels)
         self.core = np.stack(
-            [core_potential(layer, self.quadrature.nodes, engine.structure) for layer in cores]
+            [core_potential(layer, self.quadrature.nodes, engine.structure, stage) for layer in cores]
         )
         """The core penalty is Σ core · weights."""
         self._terms = [target.term(self.quadrature, stage) for target in targets]

@@ -11,8 +11,8 @@ from collections.abc import Sequence
 from mdopt.problem import Problem
 from mdopt.stage import FINAL, Stage
 
-_BLURS = (0.15, 0.06, 0.024, 0.01, 0.004)
-WINDOW = 6
+_BLURS = (0.15, 0.05, 0.017, 0.006)
+WINDOW = 10
 """A coarse stage is judged on this many evaluations."""
 
 
@@ -34,8 +34,13 @@ def allowance(stages_left: int, evaluations_left: int) -> int:
     return max(1, min(evaluations_left * 2 // (stages_left + 2), 300))
 
 
-def has_settled(losses: Sequence[float]) -> bool:
-    """Whether a coarse stage, with these losses so far, has done its part."""
-    if len(losses) <= WINDOW:
-        return False
-    return losses[-1] > 0.8 * losses[-1 - WINDOW] or losses[-1] < 1e-5
+def has_settled(problem: Problem, stage: Stage, losses: Sequence[float]) -> bool:
+    """Whether a coarse stage, with these losses so far, has done its part or has stopped gaining."""
+    # Sharpening the edges brings back a part of the counting noise, so going far below that is wasted.
+    noise = sum(target.weight * min(0.2 * target.counting_noise, 0.01) ** 2 for target in problem.targets)
+    if stage.blur < _BLURS[0] and any(target.shortest_scale for target in problem.targets):
+        noise /= 1000  # the outer logarithmic bins are far more precise than Rw can tell
+    if len(losses) > WINDOW // 2 and 0 <= losses[-1] < noise:
+        return True
+    least_gain = 0.05 if stage.blur == _BLURS[0] else 0.15  # only the first can move particles far
+    return len(losses) > WINDOW and losses[-1 - WINDOW] - losses[-1] < least_gain * abs(losses[-1])

@@ -22,6 +22,8 @@ log = logging.getLogger(__name__)
 
 _TRANSPORT_BLUR = 0.1
 """On logarithmic bins, stages with more blur than this use the transport loss."""
+_SHARP_BLUR = 0.03
+"""Those with less than this have the final edges, but the Poisson loss whatever the final one is."""
 
 
 class Correlation:
@@ -46,7 +48,7 @@ class Correlation:
         logarithmic = rows.bins.logarithmic
         self.shortest_scale = float(rows.bins.edges[rows.bins.edges > 0][0]) if logarithmic else None
         self.finest_blur = (
-            _TRANSPORT_BLUR / 2 if logarithmic else 1.5 * self._final_widths.min() / self._spacing
+            _SHARP_BLUR / 2 if logarithmic else 1.5 * self._final_widths.min() / self._spacing
         )
         noise = self._comparison(self._g + np.sqrt(self._target_counts) / self._expected)
         self.counting_noise = noise.rw
@@ -72,9 +74,10 @@ class Correlation:
             # The bias of a soft edge, about count · (width / r)², then stays well below √count.
             scale = np.where(bins.edges > 0, bins.edges, bins.edges[1])
             final = np.minimum(narrower / 6, 0.2 * scale * fuller**-0.25)
-            return final, np.minimum(narrower / 2, 2 * final)
+            return final, np.minimum(narrower / 2, 3 * final)
         narrower = np.maximum(narrower, np.median(bins.high - bins.low) / 2)
-        return np.clip(0.005 * self._spacing, narrower / 50, narrower / 6), narrower / 2
+        # Sharper edges follow the exact counts better, until float32 distances blur their slope.
+        return np.clip(self.reach / 3000, narrower / 50, narrower / 6), narrower / 2
 
     def _core(self) -> float:
         """The end of the reference's leading zeros. Ripples around zero count as zero."""
@@ -103,7 +106,7 @@ class Correlation:
 
     def _widths(self, stage: Stage) -> np.ndarray:
         if self._bins.logarithmic:
-            return self._widest if stage.blur else self._final_widths
+            return self._widest if stage.blur > _SHARP_BLUR else self._final_widths
         return np.clip(stage.blur * self._spacing, self._final_widths, self._widest)
 
     def _uses_transport(self, stage: Stage) -> bool:
