@@ -6,10 +6,17 @@ from typing import Literal, Self
 
 from pydantic import model_validator
 
-from mdopt.config.fields import Box, Count, File, NotNegative, Pair, Positive, Section, Species
+from mdopt.config.fields import Box, Count, File, NotNegative, Number, Pair, Positive, Section, Species
 
 Kind = Literal["g(r)", "xi(r)", "G(r)", "D(r)", "T(r)", "J(r)", "S(Q)", "S(Q)-1", "F(Q)"]
 Loss = Literal["squares", "absolute", "poisson"]
+Isotope = Count | dict[Count, NotNegative]
+"""A mass number, or the fraction of each."""
+
+MODEL_KEYS = (
+    "radiation", "isotopes", "scattering_lengths", "normalisation", "q_max", "window", "q_damp", "r_max",
+)  # fmt: skip
+"""The keys that say how an experiment turns pairs into a curve."""
 
 
 class TargetConfig(Section):
@@ -24,6 +31,18 @@ class TargetConfig(Section):
     loss: Loss | None = None
     smoothing: Positive | None = None
 
+    convention: Literal["pdfgui", "keen"] | None = None
+    radiation: Literal["neutron", "xray", "none"] | None = None
+    isotopes: dict[str, Isotope] | None = None
+    scattering_lengths: dict[str, Number] | None = None
+    normalisation: Literal["<f>^2", "<f^2>"] | None = None
+    q_max: Positive | None = None
+    window: Literal["lorch", "none"] | None = None
+    q_damp: NotNegative | None = None
+    r_max: Positive | None = None
+    scale: Literal["fit"] | Positive | None = None
+    offset: Literal["fit"] | Number | None = None
+
     # With `bins`, the file is a structure or trajectory, and the reference is measured from it.
     bins: str | list[NotNegative] | None = None
     log: bool = False
@@ -31,6 +50,48 @@ class TargetConfig(Section):
     group: str | None = None
     box: Box | None = None
     types: dict[str, Species] | None = None
+
+    @property
+    def in_q(self) -> bool:
+        return "Q" in self.kind
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether it is a histogram of pairs, with nothing of an experiment in it."""
+        keys = (*MODEL_KEYS, "scale", "offset")
+        return self.kind in ("g(r)", "xi(r)") and all(getattr(self, key) in (None, "none") for key in keys)
+
+    @model_validator(mode="after")
+    def _keys_suit_the_kind(self) -> Self:
+        ambiguous = self.kind in ("G(r)", "F(Q)")
+        if ambiguous and self.convention is None:
+            pdfgui = "Q [S − 1]" if self.in_q else "4πρr [g − 1]"
+            keen = "⟨b⟩² [S − 1]" if self.in_q else "⟨b⟩² [g − 1]"
+            raise ValueError(
+                f'{self.kind} means several things; set `convention` to "pdfgui" for {pdfgui} or "keen" for {keen}'
+            )
+        for key, applies, owner in (
+            ("convention", ambiguous, "G(r) and F(Q)"),
+            ("q_max", not self.in_q, "curves in r; `range` limits one in Q"),
+            ("window", not self.in_q, "curves in r"),
+            ("r_max", self.in_q, "curves in Q; `range` limits one in r"),
+            ("isotopes", self.radiation in (None, "neutron"), "neutrons"),
+            (
+                "radiation",
+                self.pair is None or self.radiation == "none",
+                "totals, and `pair` makes a partial",
+            ),
+        ):
+            if getattr(self, key) is not None and not applies:
+                raise ValueError(f"`{key}` is for {owner}; leave it out")
+        if self.loss == "poisson" and not self.is_plain:
+            raise ValueError('`loss = "poisson"` is for plain counts of pairs; use "squares" or "absolute"')
+        for species, mixture in (self.isotopes or {}).items():
+            if isinstance(mixture, dict) and abs(sum(mixture.values()) - 1) > 1e-3:
+                raise ValueError(f"the fractions in `isotopes.{species}` must add up to 1")
+            if species in (self.scattering_lengths or {}):
+                raise ValueError(f"{species} is in both `isotopes` and `scattering_lengths`; leave one out")
+        return self
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

@@ -1,0 +1,100 @@
+"""mdopt measure"""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from mdopt.errors import InputError
+
+if TYPE_CHECKING:
+    from mdopt.bins import Bins
+    from mdopt.config.targets import TargetConfig
+    from mdopt.targets.scattering.measurement import Measured
+
+
+@click.command("measure")
+@click.argument("structure", type=click.Path(path_type=Path))
+@click.option("--bins", required=True, metavar="START:STOP:COUNT", help="COUNT bins [low, high), in r or Q.")
+@click.option("--log", is_flag=True, help="Space the bins logarithmically.")
+@click.option(
+    "--kind", default="g(r)", metavar="KIND",
+    help="g(r), the default, or xi(r), G(r), D(r), T(r), J(r), S(Q), S(Q)-1 or F(Q).",
+)  # fmt: skip
+@click.option("--convention", metavar="pdfgui|keen", help="Which G(r) or F(Q).")
+@click.option("--radiation", metavar="neutron|xray", help="Weigh the species as this radiation does.")
+@click.option("--pair", nargs=2, metavar="A B", help="The partial of two species.")
+@click.option("--frames", metavar="A:B", help="Average the frames from A to before B; by default, the last.")
+@click.option("--group", metavar="NAME", help="The particles to take, where an HDF5 file has several sets.")
+@click.option(
+    "--set", "overrides", multiple=True, metavar="KEY=VALUE",
+    help="A key of [[target]]: isotopes, scattering_lengths, normalisation, q_max, window, q_damp, r_max, "
+    "types or box.",
+)  # fmt: skip
+@click.option("-o", "--output", metavar="TABLE", type=click.Path(path_type=Path), help="Default: print it.")
+@click.option("--overwrite", is_flag=True, help="Replace TABLE if it exists.")
+def command(
+    structure: Path, overrides: tuple[str, ...], output: Path | None, overwrite: bool, **keys: Any
+) -> None:
+    """Compute a structure's curve from its exact distances.
+
+    The table is a valid target as it stands.
+    """
+    from mdopt.bins import Bins
+    from mdopt.devices import choose_backend, device_errors
+    from mdopt.io.atomic import check_output, write_atomically
+    from mdopt.measure import parse_frames
+    from mdopt.targets.scattering.measurement import measure_curve
+
+    bins = Bins.parse(keys["bins"], keys["log"], "--bins")
+    parse_frames(keys["frames"], "--frames")
+    config = _as_target(structure, keys, overrides)
+    if output:
+        check_output(output, overwrite=overwrite, inputs=[structure])
+    with device_errors():
+        table = _table(structure, bins, measure_curve(config, bins, choose_backend()))
+    if output:
+        write_atomically(output, table.encode(errors="replace"))
+    else:
+        click.echo(table, nl=False)
+
+
+def _as_target(structure: Path, keys: dict[str, Any], overrides: tuple[str, ...]) -> TargetConfig:
+    from mdopt.config.reading import validate, with_overrides
+    from mdopt.config.targets import MODEL_KEYS
+
+    extra, allowed = with_overrides({}, overrides), (*MODEL_KEYS, "convention", "types", "box")
+    if unknown := [key for key in extra if key not in allowed]:
+        raise InputError(f"--set {unknown[0]}: measure has no such key. Use one of {', '.join(allowed)}.")
+    target = {"file": structure} | {key: value for key, value in keys.items() if value is not None} | extra
+    try:
+        return validate({"structure": {"file": structure}, "target": [target]}, Path.cwd(), "measure").target[
+            0
+        ]
+    except InputError as error:
+        raise InputError(str(error).replace("`target.0`: ", "").replace("target.0.", "")) from None
+
+
+def _table(path: Path, bins: Bins, found: Measured) -> str:
+    from mdopt.targets.scattering.settings import SIGNATURE, header_lines
+
+    config, structure = found.config, found.last
+    composition = ", ".join(f"{count} {name}" for name, count in structure.composition.items())
+    lines = [
+        f"{SIGNATURE} of {path.name!a}, {found.frames} frame{'s' * (found.frames > 1)}",
+        f"# particles: {composition}; number density {structure.density:.10g}",
+        *([f"# partial of {' and '.join(config.pair)}"] if config.pair else []),
+        *header_lines(config),
+    ]
+    if found.own_images:
+        lines.append("# particles' own images are in range: they count, and N^2/2 pairs normalise the curve")
+    lines.append(f"# length_unit: {structure.length_unit}")
+    name = config.kind.replace("(r)", "").replace("(Q)", "")
+    columns = {"Q" if config.in_q else "r": bins.centres, name: found.y}
+    if found.pairs is not None:
+        columns |= {"r_low": bins.low, "r_high": bins.high, "pairs": found.pairs}
+    lines.append("# " + " ".join(columns))
+    lines += [" ".join(f"{value:.15g}" for value in row) for row in zip(*columns.values(), strict=True)]
+    return "\n".join(lines) + "\n"

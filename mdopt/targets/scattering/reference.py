@@ -1,0 +1,69 @@
+"""A target's reference curve in the structure's unit, and the config that its header completes."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from mdopt.bins import Bins
+from mdopt.config.targets import TargetConfig
+from mdopt.errors import InputError
+from mdopt.io.curves import read_curve
+from mdopt.pairs import Engine
+from mdopt.targets.losses import usable_errors
+from mdopt.targets.rows import Rows, inside_range, length_factor, table_rows
+from mdopt.targets.scattering.kinds import form_of
+from mdopt.targets.scattering.measurement import measure_curve
+from mdopt.targets.scattering.settings import default_r_max, stated_by, with_header
+
+Whole = tuple[np.ndarray, np.ndarray]
+"""x and y of every row of a table, whatever the range."""
+
+
+def read_reference(config: TargetConfig, engine: Engine) -> tuple[TargetConfig, Rows, Whole]:
+    structure, source = engine.structure, str(config.file)
+    curve = read_curve(config.file, config.columns)
+    factor = length_factor(curve, structure, source)
+    # A plain g(r) stays one, whatever program's header stands above it.
+    stated = stated_by(config, None if config.is_plain else curve)
+    config = with_header(config, stated, factor, structure)
+    unit = factor ** form_of(config.kind, config.convention).dimension
+    x, y = curve.x * (1 / factor if config.in_q else factor), curve.y * unit
+    error = None if curve.error is None else curve.error * unit
+    description = curve.description + f"; converted from {curve.length_unit}" * (factor != 1)
+    if not config.in_q:
+        low, high = (None if edges is None else edges * factor for edges in (curve.low, curve.high))
+        curve = replace(
+            curve, x=x, y=y, error=error, low=low, high=high, length_unit=None, description=description
+        )
+        return config, table_rows(config, curve, structure), (x, y)
+    inside = inside_range(x, config)
+    _check_count(int(inside.sum()), source)
+    if error is not None:
+        error = usable_errors(error[inside], curve.lines[inside], source)
+    return config, Rows(x[inside], y[inside], error, Bins.around(x[inside]), description), (x, y)
+
+
+def measured_reference(config: TargetConfig, engine: Engine) -> tuple[TargetConfig, Rows]:
+    structure, source = engine.structure, str(config.file)
+    assert config.bins is not None
+    bins = Bins.parse(config.bins, config.log, f"{source}: `bins`")
+    bins = bins[inside_range(bins.centres, config)]
+    if not config.intramolecular:
+        raise InputError(
+            f"{source}: the molecules of a reference structure are unknown, so their pairs cannot be left out. "
+            "Remove `intramolecular = false`, or give a table."
+        )
+    if config.in_q:
+        _check_count(len(bins.low), source)
+    found = measure_curve(config, bins, engine.backend, structure.length_unit)
+    r_max = config.r_max or (found.config.r_max and min(found.config.r_max, default_r_max(structure)))
+    config = found.config.model_copy(update={"r_max": r_max})
+    description = f"measured on {found.frames} frame(s) of {found.last.count:,} particles"
+    return config, Rows(bins.centres, found.y, None, bins, description)
+
+
+def _check_count(rows: int, source: str) -> None:
+    if rows < 4:
+        raise InputError(f"{source}: a curve in Q needs at least 4 rows, and has {rows}. Widen the range.")

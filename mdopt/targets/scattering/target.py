@@ -1,0 +1,138 @@
+"""A total-scattering curve as a target."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Callable
+
+import numpy as np
+
+from mdopt.config.targets import TargetConfig
+from mdopt.normalisation import reaches_own_images
+from mdopt.pairs import Engine, Recount
+from mdopt.quadrature import Quadrature, Resolution
+from mdopt.stage import Stage
+from mdopt.targets.base import Comparison, Score, Term
+from mdopt.targets.losses import residual_loss
+from mdopt.targets.rows import Rows
+from mdopt.targets.scattering.calibration import Calibration, Solution
+from mdopt.targets.scattering.kinds import form_of
+from mdopt.targets.scattering.models import build_model
+from mdopt.targets.scattering.settings import with_defaults
+from mdopt.targets.scattering.truncation import truncated
+from mdopt.targets.smoothing import gaussian_blur
+
+log = logging.getLogger(__name__)
+
+Map = Callable[[np.ndarray], np.ndarray]
+P = 1
+
+
+class Scattering:
+    """model = baseline + scale · factor · u + offset."""
+
+    shortest_scale: float | None = None
+
+    def __init__(self, config: TargetConfig, name: str, rows: Rows, engine: Engine) -> None:
+        structure, source, x = engine.structure, f"target {name}", rows.x
+        self._config = config = with_defaults(config, x, structure, source)
+        self.name, self.kind, self.weight = name, str(config.kind), config.weight
+        self.intramolecular, self._spacing = config.intramolecular, structure.spacing
+        self._form = form = form_of(config.kind, config.convention)
+        self._model = model = build_model(config, rows.bins, x, engine, source)
+        self.contrast, self.reach, self.finest_blur = (
+            model.contrast,
+            model.reach,
+            model.finest / self._spacing,
+        )
+        model.contrast.check(source)
+
+        self._x, self._factor = x, form.factor(x, structure.density)
+        self._baseline = form.baseline(x, structure.density, model.contrast.baseline)
+        self._data, self._error = rows.y - self._baseline, rows.error
+        if config.r_max:
+            self._truncate(config.r_max, source)
+        self._calibration = Calibration(config, float(np.abs(self._data).max()))
+        self._precision = np.ones(len(x)) if self._error is None else 1 / self._error
+
+        self.cores = np.zeros(engine.system.channels)
+        noise = self._data + self._factor * np.sqrt(model.variance)
+        self.counting_noise = Comparison(x, self._data, noise, 0.0).rw
+        self.description = f"{self._describe()}; {rows.description}"
+        if reaches_own_images(structure.box, self.reach):
+            log.info("%s reaches particles' own images, so they count and N²/2 pairs normalise it", source)
+
+    def _truncate(self, r_max: float, source: str) -> None:
+        known = self._factor > 0  # Q [S − 1] says nothing at Q = 0
+        factor, error = self._factor[known], self._error
+        u, reduced = truncated(
+            self._x[known], self._data[known] / factor, None if error is None else error[known] / factor,
+            r_max, source,
+        )  # fmt: skip
+        self._data[known] = u * factor
+        if error is not None and reduced is not None:
+            self._error = error.copy()
+            self._error[known] = reduced * factor
+
+    def _describe(self) -> str:
+        config, x = self._config, self._x
+        parts = [
+            self._form.label + (f" of {'–'.join(config.pair)}" if config.pair else ""),
+            f"{len(x)} rows from {x[0]:.6g} to {x[-1]:.6g}",
+            self.contrast.describe(),
+            *(
+                f"{key} {value if isinstance(value, str) else format(value, '.6g')}"
+                for key in ("q_max", "window", "q_damp", "scale", "offset")
+                if (value := getattr(config, key))
+            ),
+            *([f"r_max {config.r_max:.6g} on model and data alike"] if config.r_max else []),
+            f"loss {config.loss or 'squares'}",
+        ]
+        return ", ".join(parts)
+
+    def resolution(self, stage: Stage) -> Resolution:
+        return self._model.resolution(stage.blur * self._spacing)
+
+    def _metric(self, stage: Stage) -> tuple[Map, Map]:
+        """What residuals go through before they are summed, and its adjoint."""
+        x, weights = self._x, self._precision
+        if stage.blur:
+            width = self._config.smoothing or stage.blur * self._spacing
+            if not self._form.in_q:
+                weights = np.maximum(x, self._spacing) ** (P - self._form.power)
+                blur = gaussian_blur(x, width)
+                return lambda rows: blur.apply(rows * weights), lambda means: blur.adjoint(means) * weights
+            # By Parseval's theorem, the blurred r (g − 1). The first rows stay in sight however wide the blur.
+            damping = np.exp(-0.5 * width**2 * (x**2 - x[0] ** 2))
+            weights = (
+                np.maximum(x, 1e-3 * x[-1]) ** (P - self._form.power) * damping * np.sqrt(np.gradient(x))
+            )
+        return (lambda rows: rows * weights,) * 2
+
+    def term(self, quadrature: Quadrature, stage: Stage) -> Term:
+        linear = self._model.linear(quadrature, stage.blur * self._spacing)
+        metric, metric_adjoint = self._metric(stage)
+        data, ones = metric(self._data), metric(np.ones(len(self._x)))
+        name = "squares" if stage.blur else self._config.loss or "squares"
+        norm = residual_loss(name, np.zeros(len(data)), -data, None)
+
+        def score(weights: np.ndarray) -> Score:
+            signal = self._factor * linear.apply(weights)
+            residual, solution, pullback = self._calibration.residual(np.stack([metric(signal), ones]), data)
+            loss, slope = norm(residual)
+            cotangent = linear.adjoint(self._factor * metric_adjoint(pullback(slope)))
+            return Score(loss, cotangent, self._comparison(signal, solution))
+
+        return score
+
+    def compare(self, recount: Recount) -> Comparison:
+        signal, precision = self._factor * self._model.exact(recount), self._precision
+        solution = self._calibration.solve(np.stack([signal * precision, precision]), self._data * precision)
+        return self._comparison(signal, solution)
+
+    def _comparison(self, signal: np.ndarray, solution: Solution) -> Comparison:
+        (scale, offset), baseline = solution.values, self._baseline
+        return Comparison(
+            self._x, baseline + self._data, baseline + scale * signal + offset, baseline, self._error,
+            fitted=self._calibration.report(solution),
+        )  # fmt: skip
