@@ -8,16 +8,38 @@ from __future__ import annotations
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from mdopt.errors import InputError, RunError
+from mdopt.errors import GradientError, InputError, RunError
 
 if TYPE_CHECKING:
     from mdopt.fitting import fit
+    from mdopt.library.checker import check_gradient
+    from mdopt.library.histogram import PairHistogram, pair_histogram
+    from mdopt.library.sums import PairSum, pair_sum
     from mdopt.problem import load
 
-__all__ = ["InputError", "RunError", "fit", "load"]
+__all__ = [
+    "GradientError",
+    "InputError",
+    "PairHistogram",
+    "PairSum",
+    "RunError",
+    "check_gradient",
+    "fit",
+    "load",
+    "pair_histogram",
+    "pair_sum",
+]
 
 # Imported on first use, so that the command line starts without NumPy.
-_HOMES = {"fit": "fitting", "load": "problem"}
+_HOMES = {
+    "fit": "fitting",
+    "load": "problem",
+    "check_gradient": "library.checker",
+    "PairHistogram": "library.histogram",
+    "pair_histogram": "library.histogram",
+    "PairSum": "library.sums",
+    "pair_sum": "library.sums",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -18,10 +18,14 @@ class TermRaised(GradientError):
     """The term or its pullback raised an exception, which is the cause of this one."""
 
 
+def is_on_card(array: Any) -> bool:
+    cupy = sys.modules.get("cupy")
+    return cupy is not None and isinstance(array, cupy.ndarray)
+
+
 def to_host(array: Any) -> Any:
     """A CuPy array as a NumPy one; anything else as it is."""
-    cupy = sys.modules.get("cupy")
-    return array.get() if cupy is not None and isinstance(array, cupy.ndarray) else array
+    return array.get() if is_on_card(array) else array
 
 
 def describe(thing: Any) -> str:
@@ -76,7 +80,8 @@ class Guarded:
             return function(argument)
         except FAILURES as error:
             raise TermRaised(
-                f"{source} raised {describe_failure(error)} when called with one argument, {describe(argument)}."
+                f"{source} raised {describe_failure(error)} "
+                f"when called with one argument, {describe(argument)}."
             ) from error
 
     @staticmethod

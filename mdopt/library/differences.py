@@ -72,10 +72,10 @@ def measure_slope(
         high, low = function(ahead), function(behind)
         with np.errstate(all="ignore"):
             change = float((cotangent * (high.astype(float) - low)).sum())
-            rounding = _rounding(high, low) * float(np.sqrt(np.square(cotangent * high).sum())) / (2 * step)
+            rounding = _rounding(high, low) * float(np.hypot.reduce(np.ravel(cotangent * high.astype(float)), initial=0)) / (2 * step)
         if change == 0 and not moved and rung == 0:
             return Slope(claimed, 0.0, rounding, size, slack)
-        if change == 0 or not math.isfinite(change):
+        if change == 0 or not math.isfinite(change + rounding):
             continue
         # The step that was really taken differs from the one asked for by the rounding of the positions.
         surplus = (change - float((gradient * (ahead.astype(float) - behind)).sum())) / (2 * step)

@@ -1,0 +1,71 @@
+import numpy as np
+import pytest
+from all_pairs import SKEWED, SQUARE, points
+
+import mdopt
+
+jax = pytest.importorskip("jax")
+pytest.importorskip("mdopt.jax")
+
+EDGES = np.linspace(0.1, 1.5, 6)
+TERMS = {
+    "histogram": lambda x: mdopt.jax.pair_histogram(x, SKEWED, jax.numpy.linspace(0.1, 1.5, 6)),
+    "partials": lambda x: mdopt.jax.pair_histogram(
+        x, SKEWED, EDGES, weights=range(6), species=list("ABABAB")
+    ),
+    "sum": lambda x: mdopt.jax.pair_sum(np.sin, np.cos, x, SKEWED, 1.5),
+}
+
+
+@pytest.fixture
+def x64():
+    jax.config.update("jax_enable_x64", True)
+    yield
+    jax.config.update("jax_enable_x64", False)
+
+
+@pytest.mark.parametrize("wrap", [lambda term: term, jax.jit])
+@pytest.mark.parametrize("name", TERMS)
+def test_check_grads_in_a_skewed_box_smaller_than_the_cutoff(x64, name, wrap):
+    from jax.test_util import check_grads
+
+    check_grads(wrap(TERMS[name]), (points(6),), order=1, modes=["rev"], eps=1e-6)
+    assert wrap(TERMS[name])(points(6)).dtype == np.float64
+
+
+def test_jit_and_vmap_over_positions_and_boxes_in_float32():
+    def loss(positions, box):
+        counts = mdopt.jax.pair_histogram(positions, box, EDGES)
+        return (counts**2).sum() + mdopt.jax.pair_sum(*SQUARE, positions, box, 0.8)
+
+    batch, boxes = points(18).reshape(3, 6, 3).astype(np.float32), np.float32([1, 1.5, 2])
+    values, gradients = jax.jit(jax.vmap(jax.value_and_grad(loss)))(batch, boxes)
+    assert values.dtype == gradients.dtype == np.float32
+    for positions, box, value, gradient in zip(batch, boxes, values, gradients, strict=True):
+        counts, by_bin = mdopt.pair_histogram(positions, box, EDGES)
+        total, by_sum = mdopt.pair_sum(*SQUARE, positions, box, 0.8)
+        assert value == pytest.approx((counts**2).sum() + total, rel=1e-5)
+        np.testing.assert_allclose(gradient, by_bin(2 * counts) + by_sum(1), rtol=1e-5)
+
+
+def test_a_jacobian_has_the_pullbacks_as_rows(x64):
+    pullback = mdopt.pair_histogram(points(6), SKEWED, EDGES)[1]
+    jacobian = jax.jacrev(TERMS["histogram"])(points(6))
+    np.testing.assert_allclose(jacobian, [pullback(row) for row in np.eye(5)], atol=1e-8)
+
+
+def test_a_second_derivative_is_an_error():
+    for second in jax.hessian(TERMS["sum"]), jax.grad(lambda x: jax.grad(TERMS["sum"])(x).sum()):
+        with pytest.raises(NotImplementedError, match="second derivative"):
+            second(points(6))
+
+
+def test_bad_input_is_refused_before_anything_runs():
+    with pytest.raises(mdopt.InputError, match=r"stop_gradient\(box\)"):
+        jax.grad(lambda box: mdopt.jax.pair_sum(*SQUARE, points(6), box, 0.3))(1.0)
+    with pytest.raises(mdopt.InputError, match="each above"):
+        jax.jit(lambda x: mdopt.jax.pair_histogram(x, 1, [0.2, 0.1]))(points(6))
+    with pytest.raises(mdopt.InputError, match="`cutoff` cannot be traced"):
+        jax.jit(lambda cutoff: mdopt.jax.pair_sum(*SQUARE, points(6), 1, cutoff))(0.3)
+    with pytest.raises(mdopt.InputError, match="particle 0"):
+        TERMS["sum"](np.full((6, 3), np.nan))
