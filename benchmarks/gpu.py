@@ -10,6 +10,7 @@ import os
 import shutil
 import subprocess
 import sys
+import tempfile
 import time
 from dataclasses import replace
 from pathlib import Path
@@ -56,8 +57,12 @@ def run(label, command, seconds):
 def tests(_):
     if missing("pytest", "scipy"):
         return []
-    # A test file whose other libraries are absent must not keep the rest from running.
+    # Test files elsewhere import libraries that a bare machine may lack.
+    installed = all(
+        importlib.util.find_spec(name) for name in ("ase", "h5py", "hypothesis", "numba", "pydantic")
+    )
     options = ["-m", "gpu", "-q", "--tb=short", "--continue-on-collection-errors"]
+    options += [] if installed else ["tests/kernels", "tests/cuda", "--ignore=tests/cuda/test_devices.py"]
     return run("gpu tests", [sys.executable, "-m", "pytest", *options], TEST_SECONDS)
 
 
@@ -181,6 +186,10 @@ def profile(gpu, case, repeats):
             print(f"    with {1 << bits:2} threads a particle: {passes()}")
 
 
+def too_slow(gpu, seconds):
+    return seconds > TARGET_SECONDS and "H100" in gpu.description
+
+
 def target(gpu):
     case, pool = liquid(1_000_000), gpu.xp.get_default_memory_pool()
     pool.free_all_blocks()
@@ -190,8 +199,35 @@ def target(gpu):
     print(f"  1,000,000 atoms: {1e3 * seconds:.2f} ms (target on an H100: {1e3 * TARGET_SECONDS:.0f})")
     print(f"  {size:.0f} bytes a particle, with positions and gradient (target: {TARGET_BYTES})")
     profile(gpu, case, 9)
-    slow = seconds > TARGET_SECONDS and "H100" in gpu.description
-    return ["the target is missed"] if slow or size > TARGET_BYTES else []
+    return ["the target is missed"] if too_slow(gpu, seconds) or size > TARGET_BYTES else []
+
+
+def whole_fit(gpu, count=1_000_000):
+    """The product's own loss and optimiser, whose algebra on the host the other timings leave out."""
+    if missing("pydantic", "threadpoolctl"):
+        return []
+    import mdopt
+
+    radii = np.arange(0.025, 15, 0.05)
+    curve = (1 + 1.6 * np.exp((3.7 - radii) / 2) * np.cos(1.9 * (radii - 3.7))) / (
+        1 + np.exp(12 * (3.4 - radii))
+    )
+    with tempfile.TemporaryDirectory() as folder:
+        np.savetxt(Path(folder, "gr.dat"), np.column_stack([radii, curve]), "%.6f")
+        Path(folder, "fit.toml").write_text(
+            f"[structure]\ncomposition = {{ Ar = {count} }}\nnumber_density = 0.0213\n"
+            '[[target]]\nfile = "gr.dat"\n[fit]\nmax_evaluations = 60\n[compute]\ndevice = "cuda"\n'
+        )
+        problem = mdopt.load(Path(folder, "fit.toml"))
+    positions = gpu.to_device(problem.positions)
+    seconds = median_seconds(lambda: gpu.to_host(problem.value_and_grad(positions)[1][:1]), 9)
+    print(f"  value_and_grad for {count:,} atoms: {1e3 * seconds:.2f} ms")
+    start = time.perf_counter()
+    result = mdopt.fit(problem)
+    print(
+        f"  {result.evaluations} evaluations to Rw {result.rw['gr']:.3f}: {time.perf_counter() - start:.1f} s"
+    )
+    return ["value_and_grad misses the target"] if too_slow(gpu, seconds) else []
 
 
 def timings(gpu):
@@ -203,7 +239,7 @@ def timings(gpu):
     return [f for name, case in workloads().items() for f in time_workload(gpu, name, case, torch_device, 9)]
 
 
-STEPS = {step.__name__: step for step in (target, tests, sanitizers, timings)}
+STEPS = {step.__name__: step for step in (target, whole_fit, tests, sanitizers, timings)}
 
 
 def main():

@@ -48,6 +48,9 @@ def emulated_cupy(monkeypatch):
         pytest.skip("the CUDA emulator needs g++")
     from emulation import cupy
 
+    # The real CuPy leaves lazy modules behind, which would wake up to find the stand-in.
+    for name in [name for name in sys.modules if name.partition(".")[0] in ("cupy", "cupyx")]:
+        monkeypatch.delitem(sys.modules, name)
     monkeypatch.setitem(sys.modules, "cupy", cupy)
     cupy.machine.reset()
     yield cupy

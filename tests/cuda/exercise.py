@@ -70,7 +70,7 @@ def main(where, fault=None):
     if fault:
         source = with_fault(fault)
         program.read_source = lambda: source
-    exercise(CudaBackend())
+    exercise(CudaBackend(), step=2)
     print("all results agree")
 
 

@@ -60,7 +60,7 @@ def test_arrays_of_the_wrong_shape_never_reach_a_kernel(backend):
 @pytest.mark.parametrize("count", [0, 1, 127, 128, 129, 1025, 70_001, 600_000])
 def test_scan(backend, count):
     values = np.random.default_rng(count).integers(0, 9, count, np.int32)
-    on_card = backend.to_device(values)[:count]
+    on_card = backend.to_device(values)
     assert Program(Card(), "mixed").scan(on_card).get() == values.sum()
     np.testing.assert_array_equal(on_card.get(), values.cumsum() - values)
 

@@ -30,6 +30,11 @@ def test_timings_and_profile(script, emulated_cupy, capsys):
     assert "with 32 threads a particle" in capsys.readouterr().out
 
 
+def test_the_whole_fit(script, emulated_cupy, capsys):
+    assert script.whole_fit(CudaBackend(), 100) == []
+    assert "evaluations to Rw" in capsys.readouterr().out
+
+
 def test_the_pytorch_baseline_computes_the_same_gradient(script, emulated_cupy, capsys):
     pytest.importorskip("torch")
     assert script.time_workload(CudaBackend(), "liquid", liquid(700), "cpu", 1) == []

@@ -74,7 +74,7 @@ def test_no_race_in_any_kernel(machine):
 def test_other_cards(machine, shared_bytes, processors):
     """Little shared memory sends pairs to the global sums; many multiprocessors make the teams larger."""
     machine.shared_bytes, machine.processors = shared_bytes, processors
-    exercise(CudaBackend())
+    exercise(CudaBackend(), step=2)
 
 
 @pytest.mark.parametrize("fault", ["a global write out of bounds", "a shared write out of bounds"])

@@ -1,1 +1,0 @@
-from backends import backend, emulated_cupy  # noqa: F401
