@@ -34,7 +34,7 @@ class Objective:
         for target, layer in zip(targets, self._layers, strict=True):
             cores[layer] = np.maximum(cores[layer], target.cores * (target.weight > 0))
         needs = [target.resolution(stage) for target in targets] + (
-            [core_resolution(cores)] if cores.any() else []
+            [core_resolution(cores, stage)] if cores.any() else []
         )
         self.quadrature = Quadrature(needs, engine.system.channels)
         self.core = np.stack(

@@ -16,9 +16,9 @@ def stiffness(stage: Stage) -> float:
     return STIFFNESS / (1 + 2000 * stage.blur)
 
 
-def core_resolution(cores: np.ndarray) -> Resolution:
+def core_resolution(cores: np.ndarray, stage: Stage) -> Resolution:
     present = cores[cores > 0]
-    return Resolution(1.05 * float(present.max()), present, present / 100)
+    return Resolution(1.05 * float(present.max()), present, 0.1 * present / stiffness(stage) ** 0.5)
 
 
 def core_potential(cores: np.ndarray, nodes: np.ndarray, structure: Structure, stage: Stage) -> np.ndarray:

@@ -14,6 +14,7 @@ from mdopt.quadrature import Quadrature, Resolution
 from mdopt.stage import Stage
 from mdopt.targets.base import Comparison, Score, Term
 from mdopt.targets.losses import Loss, balanced, poisson_loss, residual_loss
+from mdopt.targets.reference import softened_reference
 from mdopt.targets.rows import Rows
 from mdopt.targets.smoothing import TAIL, SoftBins, SoftEdges, gaussian_blur
 from mdopt.targets.transport import Transport, ladder
@@ -22,8 +23,8 @@ log = logging.getLogger(__name__)
 
 _TRANSPORT_BLUR = 0.1
 """On logarithmic bins, stages with more blur than this use the transport loss."""
-_SHARP_BLUR = 0.03
-"""Those with less than this have the final edges, but the Poisson loss whatever the final one is."""
+_SHARP_BLUR = 0.01
+"""Later ones use the Poisson loss, with edges that narrow to the final width at this blur."""
 
 
 class Correlation:
@@ -47,9 +48,7 @@ class Correlation:
         self.cores = self._channels * self._core()
         logarithmic = rows.bins.logarithmic
         self.shortest_scale = float(rows.bins.edges[rows.bins.edges > 0][0]) if logarithmic else None
-        self.finest_blur = (
-            _SHARP_BLUR / 2 if logarithmic else 1.5 * self._final_widths.min() / self._spacing
-        )
+        self.finest_blur = _SHARP_BLUR / 2 if logarithmic else 1.5 * self._final_widths.min() / self._spacing
         noise = self._comparison(self._g + np.sqrt(self._target_counts) / self._expected)
         self.counting_noise = noise.rw
         self.description = (
@@ -73,8 +72,8 @@ class Correlation:
         if bins.logarithmic:
             # The bias of a soft edge, about count · (width / r)², then stays well below √count.
             scale = np.where(bins.edges > 0, bins.edges, bins.edges[1])
-            final = np.minimum(narrower / 6, 0.2 * scale * fuller**-0.25)
-            return final, np.minimum(narrower / 2, 3 * final)
+            final = np.minimum(narrower / 6, 0.1 * scale * fuller**-0.25)
+            return final, narrower / 2
         narrower = np.maximum(narrower, np.median(bins.high - bins.low) / 2)
         # Sharper edges follow the exact counts better, until float32 distances blur their slope.
         return np.clip(self.reach / 3000, narrower / 50, narrower / 6), narrower / 2
@@ -106,7 +105,7 @@ class Correlation:
 
     def _widths(self, stage: Stage) -> np.ndarray:
         if self._bins.logarithmic:
-            return self._widest if stage.blur > _SHARP_BLUR else self._final_widths
+            return np.minimum(self._final_widths * max(1, stage.blur / _SHARP_BLUR), self._widest)
         return np.clip(stage.blur * self._spacing, self._final_widths, self._widest)
 
     def _uses_transport(self, stage: Stage) -> bool:
@@ -122,19 +121,21 @@ class Correlation:
 
     def _curve_loss(self, stage: Stage) -> Loss:
         """A function of g."""
-        ones, error = np.ones(len(self._g)), self._rows.error
+        g, ones, error = self._g, np.ones(len(self._g)), self._rows.error
+        if self._pinned:  # a width chosen by hand may be wide, and would over-sharpen the structure
+            g = softened_reference(self._bins, g, self._final_widths, self._dimensions)
         if stage.blur == 0 and self._loss != "poisson":
-            return residual_loss(self._loss, self._g, ones, error)
+            return residual_loss(self._loss, g, ones, error)
         if stage.blur == 0 or self._bins.logarithmic:
-            return poisson_loss(self._g, self._expected)
+            return poisson_loss(g, self._expected)
         blur = gaussian_blur(self._rows.x, stage.blur * self._spacing)
         precision = ones if error is None else 1 / error
 
         def loss(model: np.ndarray) -> tuple[float, np.ndarray]:
-            residual = blur.apply((model - self._g) * precision)
+            residual = blur.apply((model - g) * precision)
             return float(np.square(residual).sum()), 2 * blur.adjoint(residual) * precision
 
-        return balanced(loss, ones, loss(self._g + 1)[0])
+        return balanced(loss, ones, loss(g + 1)[0])
 
     def term(self, quadrature: Quadrature, stage: Stage) -> Term:
         edges = SoftEdges(quadrature.nodes, self._bins.edges, self._widths(stage))

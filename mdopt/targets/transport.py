@@ -11,12 +11,11 @@ from __future__ import annotations
 import numpy as np
 
 from mdopt.bins import Bins
-from mdopt.normalisation import ball_volume
+from mdopt.targets.reference import soft_integral
 from mdopt.targets.smoothing import SoftEdges
 
 _RELATIVE_WIDTH = 0.2
 _LAST_WIDTH = 0.004
-_PIECES = 16
 
 
 def ladder(bins: Bins) -> tuple[np.ndarray, np.ndarray]:
@@ -29,35 +28,15 @@ def ladder(bins: Bins) -> tuple[np.ndarray, np.ndarray]:
     return np.array(edges[::-1]), np.array(widths[::-1])
 
 
-def _smooth_cumulative(bins: Bins, g: np.ndarray, dimensions: int) -> tuple[np.ndarray, np.ndarray]:
-    """Points (V, ∫ g dV) of a curve that is smooth in log g against log r and keeps every bin's mean."""
-    fractions = np.linspace(0, 1, _PIECES + 1)[:-1]
-    low, high = np.maximum(bins.edges[:-1], bins.edges[1:] / 100), bins.edges[1:]
-    radii = np.append((low[:, None] * (high / low)[:, None] ** fractions).ravel(), [high[-1], 2 * high[-1]])
-    volumes = ball_volume(radii, dimensions)
-    shells, middles, knots = np.diff(volumes), np.log(radii[:-1] * radii[1:]) / 2, np.log(bins.centres)
-    wanted = np.log(np.maximum(g, 1e-3))
-    heights = wanted.copy()
-    for _ in range(20):
-        fine = np.exp(np.interp(middles, knots, heights))
-        sums = (fine * shells)[:-1].reshape(-1, _PIECES).sum(axis=1)[bins.intervals]
-        heights += wanted - np.log(sums / bins.volumes(dimensions))
-    return np.append(0, volumes), np.cumsum([0, fine[0] * volumes[0], *(fine * shells)])
-
-
 class Transport:
     """`density` turns ∫ g dV into numbers of pairs."""
 
     def __init__(self, nodes: np.ndarray, bins: Bins, g: np.ndarray, density: float, dimensions: int) -> None:
         edges, widths = ladder(bins)
         self._edges = SoftEdges(nodes, edges, widths)
-        z = np.linspace(-5, 5, 101)
-        bell = np.exp(-0.5 * z**2) / np.exp(-0.5 * z**2).sum()
-        reached = ball_volume(np.maximum(edges[:, None] + widths[:, None] * z, 0), dimensions)
-        cumulative = density * np.interp(reached, *_smooth_cumulative(bins, g, dimensions))
-        self._wanted = (cumulative * bell).sum(axis=1)
+        below, slope = soft_integral(bins, g, edges, widths, dimensions)
+        self._wanted, per_log = density * below, density * edges * slope
         uniform = density * self._edges.volumes(dimensions)
-        per_log = edges * (cumulative * z * bell).sum(axis=1) / widths
         self._weights = np.gradient(np.log(edges)) / (np.maximum(per_log, uniform) + 1)
         self._weights /= self._score(uniform)[0] + len(g)
 
