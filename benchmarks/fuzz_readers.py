@@ -103,6 +103,7 @@ def main():
             os._exit(bool(findings))  # libFuzzer never returns
 
     flags = [f"-dict={dictionary}", f"-artifact_prefix={options.folder}/", "-max_len=2048", "-verbosity=0"]
+    flags.append("-mutate_depth=2")  # deeper piles of changes seldom get past a file's header
     atheris.Setup([sys.argv[0], str(corpus), *flags], run)
     atheris.Fuzz()
 

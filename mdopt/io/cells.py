@@ -72,7 +72,8 @@ def find_separator(lines: Sequence[str]) -> str:
         scraps = sum(
             cell[:1] in tuple("0123456789+-.") and not is_number(cell) for row in rows for cell in row
         )
-        joined = sum(" " in cell and is_number(cell) for row in rows for cell in row)
+        # Cut at its commas, "1,025 100" would end in a number with its thousands set apart.
+        joined = separator == "," and any(" " in cell and is_number(cell) for row in rows for cell in row)
         return sum(count > 1 for count in numbers), -scraps - joined
 
     tabbed = 2 * sum("\t" in line for line in lines) > len(lines)

@@ -73,7 +73,11 @@ def _xvg(table: Table, preamble: str) -> Recognised:
 def _pdfget(lines: list[str], marker: int, source: str) -> Recognised:
     table = read_table(lines, source, marker)
     preamble = "\n".join(table.preamble)
-    found = Recognised("PDFgetX/N", table, table.names, {"x": 0, "y": 1}, "Angstrom")
+    labels = re.search(r"^#L (.*)", preamble, re.M)
+    names = labels[1].split()[: table.width] if labels else []  # PDFgetN names columns that it leaves out
+    found = Recognised(
+        "PDFgetX/N", table, names if len(names) == table.width else table.names, {"x": 0, "y": 1}, "Angstrom"
+    )
     if table.width == 4 and all(cells.is_number(row[-1]) for _, row in table.rows):  # r, G, dr, dG
         found.columns["error"] = 3
     for key in ("q_max", "q_min", "q_damp"):

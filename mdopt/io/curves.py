@@ -25,10 +25,11 @@ ROLES = ("x", "y", "error", "low", "high")
 # Header names that say what a column is, in lower case and without a unit.
 _MEANINGS = {
     "x": r"[rqx]|radius|distance|separation|r_?(?:mid|cent(?:er|re))",
-    "y": r"y|xi|rdf|[gdtjsf]_?(?:of)?_?[rq]?",
     "low": r"[rs]?_?(?:low|lo)|[rs]_?min",
     "high": r"[rs]?_?(?:high|hi)|[rs]_?max",
 }
+_CURVE = r"y|xi|rdf|[gdtjsf]_?(?:of)?_?[rq]?"
+_NO_CURVE = r"err(?:or)?s?|sigma|std|n?_?pairs|counts?|[rs]_?(?:avg|mean)"
 _INDEX = r"|#|index|idx|id|row|bin|no\.?|nr\.?|unnamed: 0"
 
 
@@ -106,7 +107,7 @@ def read_curve(path: str | Path, columns: Mapping[str, int | str] | None = None)
 def _name_and_unit(name: str) -> tuple[str, str | None]:
     """("r", "nm") for "r (nm)" or "r/nm", and ("q", "Angstrom") for "Q [1/Å]"."""
     match = re.fullmatch(r"(.+?)(?: *[(\[/]|_| in ) *(?:1/)?([^\W\d]+?)(?:\^?\{?-1\}?|⁻¹)? *[)\]]?", name)
-    if match and conversion(match[2], "Angstrom") is not None:
+    if match and match[2] != "a" and conversion(match[2], "Angstrom") is not None:
         return match[1].lower(), normalise(match[2])
     return re.sub(r" *[(\[].*", "", name).lower(), None
 
@@ -162,8 +163,16 @@ def _complete(found: Recognised, asked: dict[str, int]) -> dict[str, int]:
     if "x" not in chosen and "low" not in chosen:
         chosen["x"] = free.pop(0)
     if "y" not in chosen:
-        chosen["y"] = next((k for k in free if k > chosen.get("x", chosen.get("high", 0))), free[0])
+        chosen["y"] = _likeliest_y(found.names, free, chosen.get("x", chosen.get("high", 0)))
     return chosen
+
+
+def _likeliest_y(names: list[str], free: list[int], x: int) -> int:
+    """The first column after x, unless the header calls it something else or puts the curve before x."""
+    bare = {k: _name_and_unit(names[k])[0] if names else "" for k in free}
+    before = [k for k in free if k < x and re.fullmatch(_CURVE, bare[k])]
+    after = [k for k in free if k > x and not re.fullmatch(_NO_CURVE, bare[k])]
+    return [*before, *after, *free][0]
 
 
 def _named(found: Recognised) -> dict[str, int]:
@@ -173,8 +182,7 @@ def _named(found: Recognised) -> dict[str, int]:
         if matches := [k for k, name in enumerate(names) if re.fullmatch(pattern, name)]:
             named[role] = matches[0]
     if "low" not in named or "high" not in named:
-        # Without a name for x, the line may be a title that happens to have one word a column.
-        return {role: named[role] for role in ("x", "y") if role in named} if "x" in named else {}
+        return {"x": named["x"]} if "x" in named else {}
     return named
 
 
@@ -185,8 +193,9 @@ def _is_index(table: Table, names: list[str], column: int, following: int) -> bo
     if not table.counts_rows(column):
         return False
     steps = np.diff(table.column(following))
-    rising = (steps >= 0).all() and (steps > 0).mean() > 0.2
-    return bool(rising or ((steps < 0).all() and np.ptp(steps) < -0.1 * steps.mean()))
+    moves = steps[steps != 0]  # a grid that is printed too coarsely stands still at times
+    even = len(moves) > 0.2 * len(steps) and np.ptp(moves) < 0.1 * abs(moves.mean())
+    return bool(even or (steps > 0).all())
 
 
 def _mean_of_blocks(data: Columns, blocks: int, source: str) -> Columns:

@@ -90,7 +90,9 @@ def _add_species(frame: Frame, group: h5py.Group, index: int) -> None:
         labels = per_particle(symbols, count)
     else:
         labels = _column(group, "species", index, count)
-    masses, ids = _column(group, "mass", index, count), _column(group, "id", index, count)
+    each = count in getattr(_values(group, "mass"), "shape", ())  # some give one mass for all
+    masses = _column(group, "mass", index, count) if each else None
+    ids = _column(group, "id", index, count)
 
     # Frames with fewer particles than the widest are padded: with negative ids, or by znh5md with NaN.
     order = None

@@ -43,6 +43,7 @@ class Table:
         """The header's name for each column, or nothing. A line of units below it joins the names."""
         found: list[str] = []
         lines = [line for line in self.preamble if re.search(r"[^\W\d_]", line)]
+        lines = [line for line in lines if not re.search(r" (?:vs\.?|versus|against) ", line)]  # a title
         for line in reversed(lines[-3:]):
             names = self._names_in(line)
             if names and found:
@@ -136,14 +137,17 @@ def read_table(lines: Sequence[str], source: str, start: int = 0, ragged: bool =
             f"{source} holds no rows of two or more numbers{seen}. A table needs a column each for x and y."
         )
     usual = max(shapes, key=lambda shape: (shapes[shape], sum(shape)))
-    first = next(k for k, (_, row) in enumerate(rows) if _is_row(row, usual))
+    first = next(
+        k for k in range(0 if ragged else _below_titles(rows, usual), len(rows)) if _is_row(rows[k][1], usual)
+    )
     last = next(k for k in reversed(range(len(rows))) if _is_row(rows[k][1], usual, below=True))
     if last + 1 < len(rows):
         number, line = kept[last + 1]
         log.warning("%s, line %d: the table ends here, at %r", source, number, line.strip()[:40])
     titles = rows[:first]
     for number, row in titles[-1:]:
-        if len(row) > 1 and any(map(cells.is_number, row if len(row) == len(usual) else row[:1])):
+        numbers = sum(map(cells.is_number, row))
+        if len(row) > 1 and (numbers > 1 or (numbers and len(row) == len(usual)) or cells.is_number(row[0])):
             log.warning("%s, line %d: %r is taken as a title, not a row", source, number, " ".join(row)[:40])
     body = [(number, row) for number, row in rows[first : last + 1] if not titles or row != titles[-1][1]]
     width = len(usual) if not ragged else max(len(row) for _, row in body)
@@ -151,6 +155,18 @@ def read_table(lines: Sequence[str], source: str, start: int = 0, ragged: bool =
     if not ragged:
         _check_widths(table)
     return table
+
+
+def _below_titles(rows: list[Row], usual: tuple[bool, ...]) -> int:
+    """The index before which nothing is a row: past a line of words alone, or past RMCProfile's two."""
+    shapes = (tuple(map(cells.is_number, row)) for _, row in rows)
+    sound = [k for k, shape in zip(range(1000), shapes, strict=False) if shape == usual]
+    if rows[0][1][:1] == [str(len(rows) - 2)] and (len(rows[0][1]) == 1 or 1 not in sound) and 2 in sound:
+        return 2
+    words = [
+        k for k in range(min(sound, default=0)) if not any(map(_resembles_number, filter(None, rows[k][1])))
+    ]
+    return max(words, default=-1) + 1
 
 
 def _is_row(row: list[str], usual: tuple[bool, ...], below: bool = False) -> bool:
@@ -169,14 +185,15 @@ def _is_row(row: list[str], usual: tuple[bool, ...], below: bool = False) -> boo
         return below or not whole  # a lone whole number on top counts the rows
     if all(map(_resembles_number, wanted)):
         return True
-    if below:
-        return bool(re.search(r"\d", wanted[0]))
-    return len(row) == len(usual) and (not whole or "0" in wanted)
+    fits = below or (len(row) == len(usual) and (not whole or "0" in wanted))
+    return fits and re.search(r"\d", wanted[0]) is not None
 
 
 def _resembles_number(cell: str) -> bool:
     return (
-        not cell or cells.is_placeholder(cell) or re.fullmatch(r"[-+<>~]?[Ol]?[.,]?\d[^/]*", cell) is not None
+        not cell
+        or cells.is_placeholder(cell)
+        or re.fullmatch(r"[-+<>~]?[Ol]?[.,]?(?!\d+-\d+-)\d[^/:]*", cell) is not None
     )
 
 

@@ -97,13 +97,13 @@ def _lattice(lines: Lines, text: str) -> np.ndarray:
 def _bare_box(lines: Lines, comment: str) -> np.ndarray | None:
     """A comment of just three lengths, three lengths and three angles, or nine vector components."""
     numbers = _numbers(re.sub(r"^#?\s*(?:(?:box|cell)\s*[:=]?)?", "", comment.replace('"', ""), flags=re.I))
-    if numbers and len(numbers) == 9:
-        return np.reshape(numbers, (3, 3))
-    if numbers and len(numbers) in (3, 6) and min(numbers) > 0:
-        if lines.number == 2:
-            log.info("%s: line 2 is taken as the box", lines.path)
-        return np.array(numbers) if len(numbers) == 3 else from_parameters(numbers)
-    return None
+    if not numbers or not (len(numbers) == 9 or (len(numbers) in (3, 6) and min(numbers) > 0)):
+        return None
+    if lines.number == 2:
+        log.info("%s: line 2 is taken as the box", lines.path)
+    if len(numbers) == 6:
+        return from_parameters(numbers)
+    return np.reshape(numbers, (3, 3) if len(numbers) == 9 else 3)
 
 
 def write(structure: Structure, path: Path) -> str:

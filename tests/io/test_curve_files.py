@@ -41,6 +41,7 @@ ORDINARY = {
     "decimal commas and spaces": rows().replace(".", ","),
     "quoted decimal commas": rows('"{x}";"{y}"\n').replace(".", ",").replace(";", ","),
     "thousands": rows('{x},"{y:,}"\n'),
+    "French thousands": rows("{x}\t{y}\n").replace(".", ",").replace("1500", "1\u202f500"),
     "German thousands": rows("{x};{y}\n").replace(".", ",").replace("1500", "1.500"),
     "Fortran": rows("{x:.4E} {y:.5E}\n").replace("E", "D"),
     "typographic minus": rows().replace("-", "−"),
@@ -56,6 +57,14 @@ ORDINARY = {
     "R index": '"a" "b"\n' + rows('"{k}" {x} {y}\n'),
     "index without a header": rows("{k} {x} {y}\n"),
     "columns in another order": "G(R),R\n" + rows("{y},{x}\n"),
+    "counts before the curve": "r npairs xi\n" + rows("{x} 7 {y}\n"),
+    "a title with one word a column": "# S(Q) vs Q\n" + rows("{x} {y} 0.1\n"),
+    "a third column named like a curve": "Q I s\n" + rows("{x} {y} 0.1\n"),
+    "settings above the header": "density 0.0213\n0.5 85.0 3\nr g\n" + rows(),
+    "a setting above the rows": "T 85.0\n" + rows(),
+    "a time stamp": "10:32:05 2024-01-02\n" + rows(),
+    "RMCProfile with a title of numbers": "5\n2013 1.5 data set\n" + rows(),
+    "RMCProfile with a count of columns": "5 1\ntitle\n" + rows(),
     "repeated header": "r g\n" + rows(x=X[:2], y=Y[:2]) + "r g\n" + rows(x=X[2:], y=Y[2:]),
     "descending": rows(x=X[::-1], y=Y[::-1]),
     "RMCProfile": "   5\n 300 K argon, rho 0.0212\n" + rows(),
@@ -177,7 +186,7 @@ def test_a_line_of_units_joins_the_header(read):
     assert read("Q;S\n1/nm;-\n" + rows("{x};{y}\n"), {"x": "q"}).length_unit == "nm"
 
 
-@pytest.mark.parametrize("y", [[0, 2.5, 0.8, 1.1], [50, 9, 3, 1]])
+@pytest.mark.parametrize("y", [[0, 2.5, 0.8, 1.1], [0, 0, 0.8, 1], [50, 9, 3, 1]])
 def test_whole_numbers_are_x_rather_than_an_index_when_no_other_column_is(read, y):
     assert read(rows("{x} {y} 0.1\n", [1, 2, 3, 4], y)).y.tolist() == y
 

@@ -228,6 +228,7 @@ def test_h5md_boxes(read, box):
 def test_h5md_numbers_are_elements_only_on_evidence(read):
     numbers = np.array([1, 2, 2, 1, 2, 2])
     assert read(h5md(species=numbers)).names == ("1", "2")
+    assert read(h5md(species=numbers, mass=39.948)).names == ("1", "2")
     assert read(h5md(species=numbers, mass=np.ones(6))).names == ("1", "2")
     assert read(h5md(species=numbers, mass=np.array([0, 28.085, 15.999])[numbers])).names == ("Si", "O")
     assert read(h5md(species=numbers, **{"/h5md/creator@name": "ZnH5MD"})).names == ("H", "He")
