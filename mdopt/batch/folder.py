@@ -1,0 +1,85 @@
+"""The files of a batch."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import tomli_w
+
+from mdopt.batch.sweep import Run
+from mdopt.config.schema import Config
+from mdopt.errors import InputError
+from mdopt.io.atomic import write_atomically
+
+
+@dataclass(frozen=True)
+class Folder:
+    path: Path
+
+    def output(self, name: str) -> Path:
+        return self.path / f"{name}.h5md"
+
+    def config(self, name: str) -> Path:
+        return self.path / "configs" / f"{name}.toml"
+
+    def log(self, name: str) -> Path:
+        return self.path / "logs" / f"{name}.log"
+
+    def failure(self, name: str) -> Path:
+        """Holds the message of the latest attempt, if that failed."""
+        return self.path / "logs" / f"{name}.failed"
+
+    @property
+    def slurm(self) -> Path:
+        return self.path / "slurm"
+
+    @property
+    def summary(self) -> Path:
+        return self.path / "summary.csv"
+
+    def create(self, runs: Sequence[Run]) -> None:
+        try:
+            for name in ("configs", "logs"):
+                (self.path / name).mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise InputError(f"{self.path}: {error.strerror}. Name a folder that you may write to.") from None
+        _write_json(self.path / "runs.json", {run.name: run.values for run in runs})
+
+    def runs(self) -> dict[str, dict[str, Any]]:
+        """The swept values by run, in order; empty if this is no batch's folder."""
+        return _read_json(self.path / "runs.json")
+
+    def jobs(self) -> dict[str, str]:
+        """The Slurm job that each run was last submitted as."""
+        return _read_json(self.slurm / "jobs.json")
+
+    def note_jobs(self, jobs: dict[str, str]) -> None:
+        _write_json(self.slurm / "jobs.json", self.jobs() | jobs)
+
+    def note_failure(self, name: str, message: str) -> None:
+        write_atomically(self.failure(name), f"{message}\n".encode(errors="replace"))
+
+    def write_config(self, name: str, config: Config) -> None:
+        """A config for this run alone, so that editing the sweep's own cannot change a run that waits."""
+        document = config.model_dump(
+            mode="json", exclude_unset=True, exclude_none=True, exclude={"slurm"}, by_alias=True
+        )
+        document.setdefault("output", {})["file"] = f"../{self.output(name).name}"
+        write_atomically(self.config(name), tomli_w.dumps(document).encode())
+
+
+def _write_json(path: Path, value: Any) -> None:
+    write_atomically(path, json.dumps(value, indent=1, default=str).encode())
+
+
+def _read_json(path: Path) -> dict[str, Any]:
+    try:
+        return dict(json.loads(path.read_bytes()))
+    except FileNotFoundError:
+        return {}
+    except (OSError, ValueError, TypeError) as error:
+        raise InputError(f"{path} cannot be read ({error}). Delete it and run `mdopt batch` again.") from None

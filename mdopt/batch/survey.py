@@ -1,0 +1,96 @@
+"""Where runs stand, from their files and the queue. Looking changes nothing and waits for no one."""
+
+from __future__ import annotations
+
+import contextlib
+import logging
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+from mdopt.batch import queue
+from mdopt.batch.folder import Folder
+from mdopt.errors import InputError, RunError
+from mdopt.runs.claim import live_holder
+from mdopt.runs.record import read_record
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class Standing:
+    """The fields are the keys of `mdopt status --json`."""
+
+    name: str
+    status: Literal["pending", "queued", "running", "interrupted", "failed", "finished"] = "pending"
+    stop_reason: str = ""
+    evaluations: int = 0
+    rw: dict[str, float] = field(default_factory=dict)
+    """At the latest checkpoint."""
+    values: dict[str, Any] = field(default_factory=dict)
+    job: str | None = None
+    message: str = ""
+
+
+def standing_of(path: Path) -> Standing:
+    """Raises InputError if `path` exists and is no output."""
+    # The claim comes first: a run that ends in between is then seen as finished, not as killed.
+    holder, standing = live_holder(path), Standing(path.stem)
+    if path.exists():
+        record = read_record(path)
+        standing.status, standing.stop_reason = record.status, record.stop_reason
+        standing.evaluations = record.evaluations
+        standing.rw = {name: curve.rw for name, curve in record.targets.items()}
+        if record.stop_reason == "error":
+            standing.status, standing.message = "failed", record.summary.rpartition("failed: ")[2]
+        elif record.status == "running":
+            standing.status, standing.message = "interrupted", "its process ended without saving again"
+    if holder := holder or live_holder(path):
+        standing.status, standing.stop_reason, standing.message = "running", "", str(holder)
+        standing.evaluations = max(
+            standing.evaluations, holder.facts.get("progress", {}).get("evaluations", 0)
+        )
+    return standing
+
+
+def survey(folder: Folder) -> list[Standing]:
+    """The sweep's runs in order, and then any other outputs in the folder."""
+    runs, jobs = folder.runs(), folder.jobs()
+    try:
+        states = queue.states(jobs.values())
+    except RunError as error:
+        states = None
+        log.warning("%s Runs that wait in the queue are not shown as queued.", error)
+    found = [_in_batch(folder, name, values, jobs.get(name), states) for name, values in runs.items()]
+    claimed = (
+        file.with_name(file.name[1:].removesuffix(".claim")) for file in folder.path.glob(".*.h5md.claim")
+    )
+    for path in sorted({*folder.path.glob("*.h5md"), *claimed}):
+        with contextlib.suppress(InputError):  # a start structure, say
+            if path.stem not in runs:
+                found.append(standing_of(path))
+    return found
+
+
+def _in_batch(
+    folder: Folder, name: str, values: dict[str, Any], job: str | None, states: dict[str, str] | None
+) -> Standing:
+    output, failure = folder.output(name), folder.failure(name)
+    try:
+        standing = standing_of(output)
+    except InputError as error:
+        standing = Standing(name, "failed", message=str(error))
+    standing.values, standing.job = values, job
+    if standing.status == "running":
+        return standing
+    with contextlib.suppress(OSError):
+        if not output.exists() or failure.stat().st_mtime >= output.stat().st_mtime:
+            standing.status, standing.message = "failed", failure.read_text(errors="replace").strip()
+    if job is not None and states is not None:
+        if states.get(job) == "PENDING":
+            standing.status, standing.message = "queued", ""
+        elif standing.status == "pending" and job in states:
+            standing.status = "running"
+        elif standing.status == "pending":
+            standing.message = f"job {job} ended before the fit began; see {folder.slurm}"
+    return standing

@@ -1,0 +1,87 @@
+"""Standings as summary.csv, and as a table for people."""
+
+from __future__ import annotations
+
+import contextlib
+import csv
+import io
+import json
+import re
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+from mdopt.batch.folder import Folder
+from mdopt.batch.survey import Standing, survey
+from mdopt.io.atomic import write_atomically
+from mdopt.runs.claim import live_holder
+
+_MISREAD = re.compile(r"\s*[=+\-@＝＋－＠].*|[\t\r\n].*|[\s.]*\d[\d\s.,:/%eE+-]*|true|false", re.S | re.I)
+"""Text that a spreadsheet would take for a formula, number, date or truth value."""
+
+
+def _cell(value: Any) -> Any:
+    if isinstance(value, int | float) and not isinstance(value, bool):
+        return value
+    if not isinstance(value, str):
+        return json.dumps(value, ensure_ascii=False)
+    return f"'{value}" if _MISREAD.fullmatch(value) else value
+
+
+def as_csv(standings: Sequence[Standing]) -> bytes:
+    keys = list(dict.fromkeys(key for each in standings for key in each.values))
+    targets = list(dict.fromkeys(name for each in standings for name in each.rw))
+    rows: list[list[Any]] = [
+        [
+            "name",
+            *keys,
+            "status",
+            "stop_reason",
+            "evaluations",
+            *(f"rw_{name}" for name in targets),
+            "message",
+        ]
+    ]
+    for each in standings:
+        values, rws = [each.values.get(key, "") for key in keys], [each.rw.get(name, "") for name in targets]
+        rows.append([each.name, *values, each.status, each.stop_reason, each.evaluations, *rws, each.message])
+    text = io.StringIO()
+    # Quoted, text stays in its cell also where a spreadsheet splits at semicolons or tabs.
+    csv.writer(text, quoting=csv.QUOTE_NONNUMERIC).writerows(map(_cell, row) for row in rows)
+    # Without the mark Excel takes UTF-8 for the local code page; with it, simple readers stumble.
+    return text.getvalue().encode("ascii" if text.getvalue().isascii() else "utf-8-sig", errors="replace")
+
+
+def write_summary(folder: Folder) -> list[Standing]:
+    """Jobs that end together all write it, so whoever finds a run ended since it looked writes again."""
+    for _ in range(5):
+        before = _last_change(folder)
+        standings = survey(folder)
+        write_atomically(folder.summary, as_csv(standings))
+        if _last_change(folder) == before:
+            break
+    return standings
+
+
+def _last_change(folder: Folder) -> set[tuple[str, int]]:
+    """Of the runs that no one is writing."""
+    marks = set()
+    for file in [*folder.path.glob("*.h5md"), *folder.path.glob("logs/*.failed")]:
+        with contextlib.suppress(OSError):
+            if live_holder(file) is None:
+                marks.add((file.name, file.stat().st_mtime_ns))
+    return marks
+
+
+def as_text(standings: Sequence[Standing]) -> str:
+    rows = [("run", "status", "evaluations", "Rw", "")]
+    for each in standings:
+        status = f"{each.status} ({each.stop_reason})" if each.stop_reason else each.status
+        rws = "  ".join(f"{name} {rw:.4g}" for name, rw in each.rw.items())
+        note = f"job {each.job}" if each.status == "queued" else " ".join(each.message.split())
+        rows.append((each.name, status, f"{each.evaluations:,}", rws, note))
+    name, state, count, rw = (max(len(row[column]) for row in rows) for column in range(4))
+    lines = [f"{a:{name}}  {b:{state}}  {c:>{count}}  {d:{rw}}  {e}".rstrip() for a, b, c, d, e in rows]
+    counts = Counter(each.status for each in standings)
+    total = f"{len(standings):,} runs: " + ", ".join(f"{n:,} {status}" for status, n in counts.items())
+    return "\n".join(lines + [total] * (len(standings) > 1))
