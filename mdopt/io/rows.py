@@ -73,7 +73,7 @@ class Lines:
             raise self.error(
                 f"expected a number of particles, found {text[:40]!r}. Check the format, and any count above"
             )
-        check_particles(int(text), f"{self.path}, line {self.number}", bytes_each=120)
+        check_particles(int(text), f"{self.path}, line {self.number}", bytes_each=140)
         return int(text)
 
     def chunks(self, count: int | None) -> Iterator[list[tuple[int, str]]]:
