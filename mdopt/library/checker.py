@@ -12,7 +12,7 @@ from mdopt.errors import GradientError, InputError
 from mdopt.library.contract import Guarded, TermRaised, describe, to_host
 from mdopt.library.differences import Slope, measure_slope
 
-_NUDGE = 0.02
+NUDGE = 0.02
 """In spacings. Many terms are built to be level at the start, where a wrong pullback cannot show."""
 
 
@@ -67,17 +67,17 @@ def verify(term: Guarded, positions: np.ndarray, spacing: float) -> float:
     slopes = compare(term, positions, spacing, random) if gradient.any() else []
     if any(slope.refuted for slope in slopes):
         # Exactly on a kink, where starts often are, no gradient is the right one.
-        beside = compare(term, near(_NUDGE / 20), spacing, random)
+        beside = compare(term, near(NUDGE / 20), spacing, random)
         slopes = beside if beside and all(slope.confirmed for slope in beside) else slopes
     if not any(slope.refuted for slope in slopes):
-        slopes += compare(term, near(_NUDGE), spacing, random)
+        slopes += compare(term, near(NUDGE), spacing, random)
     if not any(slope.confirmed or slope.refuted for slope in slopes):
         with suppress(TermRaised):  # a term need not be defined so far away
             slopes += compare(term, near(1), spacing, random)
     return judge(slopes, term.name)
 
 
-def compare(term: Guarded, positions: np.ndarray, length: float, random: np.random.Generator) -> list[Slope]:
+def compare(term: Callable[[np.ndarray], Any], positions: np.ndarray, length: float, random: np.random.Generator) -> list[Slope]:
     """Three slopes at one point, or fewer if one is refuted; none where the term is not finite."""
 
     def function(moved: np.ndarray) -> np.ndarray:
@@ -140,7 +140,7 @@ def _check_own_inputs(term: Guarded, positions: np.ndarray, spacing: float) -> N
     value, pullback = term(positions)
     cotangent = _cotangent(value, random)
     at_once, (_, pullback) = pullback(cotangent), term(positions)
-    term((positions + _NUDGE * spacing * random.uniform(-1, 1, positions.shape)).astype(positions.dtype))
+    term((positions + NUDGE * spacing * random.uniform(-1, 1, positions.shape)).astype(positions.dtype))
     if not np.abs(pullback(cotangent) - at_once).max() <= 1e-4 * np.abs(at_once).max():
         raise GradientError(
             f"the pullback of {term.name} changes its answer once the term has been called again. "

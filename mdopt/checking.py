@@ -1,0 +1,121 @@
+"""What `mdopt check` says of a config."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from mdopt import schedule
+from mdopt.config.schema import Config
+from mdopt.errors import GradientError, RunError
+from mdopt.library.checker import NUDGE, Unconfirmed, compare, judge
+from mdopt.memory import describe_memory
+from mdopt.problem import Problem
+from mdopt.restraints.python import PythonTerm
+from mdopt.stage import FINAL
+from mdopt.targets.base import Target
+
+log = logging.getLogger(__name__)
+
+
+def check(config: Config) -> Iterator[str]:
+    """Lines for people, each as soon as it is known. A wrong gradient raises RunError."""
+    in_double = config.compute.model_copy(update={"precision": "double"})
+    problem = Problem(config.model_copy(update={"compute": in_double}))
+    yield from _structure(problem)
+    for target in problem.targets:
+        yield f"target {target.name}: {target.description}"
+        yield f"  weight {target.weight:g}; {_core(target)}"
+        yield f"  counting noise of one snapshot of this size: Rw {target.counting_noise:.2g}"
+    for restraint in problem.restraints:
+        yield f"restraint {restraint.name}: weight {restraint.weight:g}"
+    for verdict in problem.freedom.verdicts(problem.backend.to_device(problem.positions)):
+        yield f"restraint {verdict.name}: obeyed by every step"
+    yield from _plan(problem)
+    yield f"device: {problem.backend.name} ({problem.backend.description}), {config.compute.precision} precision"
+    yield f"memory: {describe_memory(problem, config.compute.precision)}"
+    for term in problem.restraints:
+        if isinstance(term, PythonTerm):
+            yield f"gradient check of {term.name}: {_outcome(term.gradient_error)}"
+    yield f"gradient check of the final objective: {_outcome(gradient_error(problem))}"
+
+
+def _structure(problem: Problem) -> Iterator[str]:
+    structure, files = problem.structure, problem.config.structure.files
+    unit = "" if structure.length_unit == "none" else f" {structure.length_unit}"
+    origin = (
+        f"from {', '.join(map(str, files))}" if files else f"placed at random, seed {problem.config.seed}"
+    )
+    yield f"structure: {structure.count:,} particles in {structure.dimensions}D, {origin}"
+    yield f"  composition: {', '.join(f'{count:,} {name}' for name, count in structure.composition.items())}"
+    for kind in structure.molecules:
+        yield f"  molecules: {kind.count:,} {kind.name} of {len(kind.template)} atoms"
+    if structure.weights is not None:
+        yield f"  weights: from {structure.weights.min():.6g} to {structure.weights.max():.6g}"
+    sides = np.linalg.norm(structure.box, axis=1)
+    shape = "" if np.allclose(structure.widths, sides, atol=0) else ", skewed"
+    yield f"  box: {' × '.join(f'{side:.6g}' for side in sides)}{unit}{shape}"
+    yield f"  number density: {structure.density:.6g}; mean spacing {structure.spacing:.4g}{unit}"
+    yield f"  length unit: {structure.length_unit}"
+
+
+def _core(target: Target) -> str:
+    if not target.cores.any():
+        return "no core is inferred from it"
+    cores = target.cores[target.cores > 0]
+    span = f"{cores.min():.4g}" + f" to {cores.max():.4g}" * bool(np.ptp(cores))
+    return f"core: pairs are kept out of the range below {span}, where it has none"
+
+
+def _plan(problem: Problem) -> Iterator[str]:
+    goal, spacing = problem.config.fit, problem.structure.spacing
+    stops = [f"Rw < {goal.tolerance:g}"] if goal.tolerance else []
+    stops += [f"χ²/n < {goal.chi_squared:g}"] if goal.chi_squared else []
+    stops += ["no further progress"] * (goal.tolerance != 0) + [f"{goal.max_evaluations:,} evaluations"]
+    yield f"plan: method {goal.method}; stops at {', or '.join(stops)}"
+    for stage in schedule.plan(problem):
+        if stage == FINAL:
+            grid = problem.final_objective.quadrature.grid
+            yield f"  {stage.name}: pairs up to {grid.cutoff:.5g} on {grid.cells:,} radial cells"
+        else:
+            yield f"  {stage.name}: misfit blurred over {stage.blur * spacing:.3g}"
+
+
+def _outcome(error: float | None) -> str:
+    return "NOT confirmed" if error is None else f"passed, relative error {error:.1e}"
+
+
+def gradient_error(problem: Problem) -> float | None:
+    """The final objective's gradient against finite differences; None if they cannot tell."""
+    structure, random = problem.structure, np.random.default_rng(0)
+
+    def term(positions: np.ndarray) -> tuple[np.ndarray, Callable[[Any], np.ndarray]]:
+        loss, gradient = problem.value_and_grad(positions)
+        return np.array(loss), lambda cotangent: cotangent * gradient
+
+    # Off the start, which may be a lattice, where the gradient is zero, or lie on a kink.
+    positions = structure.positions + NUDGE * structure.spacing * random.uniform(
+        -1, 1, structure.positions.shape
+    )
+    narrowest = min(float(target.resolution(FINAL).steps.min()) for target in problem.targets)
+    length = min(structure.spacing, 30 * narrowest)
+    slopes = compare(term, positions, length, random)
+    if not slopes:
+        raise RunError(
+            "the loss or its gradient is not finite near the start. "
+            "Look for a restraint or weight that can overflow or divide by zero."
+        )
+    try:
+        return judge(slopes, "the final objective")
+    except Unconfirmed:
+        log.warning("finite differences of the loss do not settle, so its gradient could not be confirmed")
+        return None
+    except GradientError:
+        raise RunError(
+            f"the gradient check failed: along a random direction the gradient gives the slope "
+            f"{slopes[-1].claimed:.6g}, but finite differences give {slopes[-1].measured:.6g}. If the config has "
+            "an `energy` restraint, check that its forces belong to its energy; otherwise please report this."
+        ) from None

@@ -1,0 +1,37 @@
+"""A result as a page or a figure, from its output file alone."""
+
+from __future__ import annotations
+
+import logging
+from pathlib import Path
+
+from mdopt.errors import InputError
+from mdopt.io.atomic import check_output, write_atomically
+from mdopt.report.findings import findings
+from mdopt.report.geometry import measure_geometry
+from mdopt.report.study import read_study
+
+log = logging.getLogger(__name__)
+
+
+def write_report(source: Path, output: Path | None, overwrite: bool) -> Path:
+    study = read_study(source)
+    output = output or (source / "report.html" if source.is_dir() else source.with_suffix(".html"))
+    if (kind := output.suffix.lower().lstrip(".")) not in ("html", "png", "pdf"):
+        raise InputError(
+            f"{output}: a report cannot be written in this format. End it in .html, .png or .pdf."
+        )
+    check_output(output, overwrite=overwrite, inputs=[source])
+
+    from mdopt.report import figure, page, style
+
+    geometry = measure_geometry(study)
+    warnings = findings(study, geometry)
+    for warning in warnings:
+        log.warning("%s", style.printable(warning))
+    with style.applied():
+        content = (
+            page.render(study, geometry, warnings) if kind == "html" else figure.render(study, geometry, kind)
+        )
+    write_atomically(output, content)
+    return output

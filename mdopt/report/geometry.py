@@ -1,0 +1,159 @@
+"""What the structures look like, by exact count: the evidence that no target asked for."""
+
+from __future__ import annotations
+
+import itertools
+from collections import defaultdict
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from mdopt.bins import Bins
+from mdopt.devices import backend_of
+from mdopt.limits import check_cutoff
+from mdopt.normalisation import pair_densities
+from mdopt.pairs import Engine
+from mdopt.report.shells import MOST_CENTRES, Corner, Neighbours, Shell, choose, first_shell
+from mdopt.report.study import Study
+from mdopt.structure import Structure
+from mdopt_kernels.interface import Listing, channel_of
+
+_MOST_SPECIES = 5
+_MOST_LISTED = 10**7
+
+Pair = tuple[str, str]
+
+
+def _lists() -> dict:
+    return field(default_factory=lambda: defaultdict(list))
+
+
+@dataclass(eq=False)
+class Geometry:
+    """Each list has one entry for each structure that was analysed."""
+
+    structure: Structure
+    """The first of them, which is the one pictured."""
+    names: list[str]
+    """The species that are shown."""
+    bins: Bins
+    nearest_edges: np.ndarray
+    count: int = 0
+    shells: list[Shell] = field(default_factory=list)
+    corners: list[Corner] = field(default_factory=list)
+    partials: dict[Pair, list[np.ndarray]] = _lists()
+    closest: dict[Pair, list[float]] = _lists()
+    """Infinite where the two species have no pair among the near ones."""
+    nearest: dict[str, list[np.ndarray]] = _lists()
+    """The share of a species whose nearest neighbour lies in each bin."""
+    coordination: dict[Shell, list[np.ndarray]] = _lists()
+    angles: dict[Corner, list[np.ndarray]] = _lists()
+    bonds: list[Listing] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
+def measure_geometry(study: Study) -> Geometry:
+    structures = study.structures()
+    first = next(structures)
+    geometry = Geometry(first, _shown_species(study, first), *_bins(study, first))
+    for structure in itertools.chain([first], structures):
+        if (set(structure.names), structure.dimensions, structure.length_unit) == (
+            set(first.names), first.dimensions, first.length_unit,
+        ):  # fmt: skip
+            _add(geometry, structure, study)
+    if geometry.count < len(study.results):
+        geometry.notes.append(f"This section draws on {geometry.count} of {len(study.results):,} structures.")
+    if len(geometry.names) < len(first.names):
+        geometry.notes.append(f"{len(geometry.names)} of the {len(first.names):,} species are shown.")
+    if not geometry.shells:
+        geometry.notes.append("g(r) shows no first shell, so coordination and angles are not defined.")
+    if any(first.composition[corner.left.centre] > MOST_CENTRES for corner in geometry.corners):
+        geometry.notes.append(f"Angles are taken around {MOST_CENTRES:,} centres chosen at random.")
+    return geometry
+
+
+def _shown_species(study: Study, structure: Structure) -> list[str]:
+    """Those that restraints name, and then the most common."""
+    named, counts = {name for each in study.runs[0].asked for name in each.species}, structure.composition
+    ranked = sorted(counts, key=lambda name: (name not in named, -counts[name]))
+    return sorted(ranked[: max(_MOST_SPECIES, min(len(named), 8))], key=structure.names.index)
+
+
+def _bins(study: Study, structure: Structure) -> tuple[Bins, np.ndarray]:
+    """For g(r), and for the distances to nearest neighbours."""
+    spacing = structure.spacing
+    scales = [
+        Bins.around(each.first.x) for each in study.targets if each.logarithmic and len(each.first.x) > 1
+    ]
+    if scales and (edges := scales[0].edges[scales[0].edges > 0])[-1] > edges[0]:
+        edges, nearest = (
+            np.geomspace(edges[0], edges[-1], 31),
+            np.geomspace(min(edges[0], spacing) / 3, 2 * spacing, 51),
+        )
+        return Bins(edges[:-1], edges[1:], True), nearest
+    reach = float(np.clip(structure.widths.min() / 2, 2 * spacing, 4.5 * spacing))
+    edges = np.linspace(0, reach, 1 + round(reach / spacing * (60 if structure.count > 500 else 30)))
+    return Bins(edges[:-1], edges[1:], False), np.linspace(0, 1.6 * spacing, 129)
+
+
+def _add(geometry: Geometry, structure: Structure, study: Study) -> None:
+    names, bins, positions = geometry.names, geometry.bins, structure.positions
+    # All the species that are not shown become one more.
+    types = np.array(
+        [names.index(each) if each in names else len(names) for each in structure.names], np.int32
+    )
+    structure = replace(
+        structure, types=types[structure.types], names=tuple(map(str, range(types.max() + 1)))
+    )
+    reach, edges = float(bins.edges[-1]), np.union1d([0], bins.edges)
+    check_cutoff(reach, structure.box, structure.count, study.name)
+    engine = Engine(replace(structure, weights=None), backend_of(positions), "double", by_species=True)
+    counts = weighted = engine.search(positions, reach).counts(edges)
+    if structure.weights is not None:
+        weighted = Engine(structure, engine.backend, "double", True).search(positions, reach).counts(edges)
+    densities, sizes = pair_densities(structure, True, reach), np.bincount(structure.types)
+    channels = {
+        (names[a], names[b]): int(channel_of(a, b))
+        for a, b in itertools.combinations_with_replacement(range(len(names)), 2)
+    }
+    first_shells = {}
+    for pair, channel in channels.items():
+        if densities[channel] > 0:
+            g = weighted[channel, -len(bins.low) :] / (
+                densities[channel] * bins.volumes(structure.dimensions)
+            )
+            geometry.partials[pair].append(g)
+            centres = min(sizes[names.index(name)] for name in pair) / (2 if pair[0] == pair[1] else 1)
+            if not bins.logarithmic and (
+                shell := first_shell(bins.centres, g, counts[channel].cumsum() / centres)
+            ):
+                first_shells[pair] = shell
+    if geometry.count == 0:
+        asked = [each for each in study.runs[0].asked if set(each.species) <= set(names)]
+        for each in asked:
+            check_cutoff(each.cutoff, structure.box, structure.count, study.name)
+        geometry.shells, geometry.corners = choose(first_shells, asked)
+
+    # Far enough for the closest pair of every two species, unless that makes too many pairs.
+    firsts = edges[1:][(counts > 0).argmax(axis=1)]
+    cheap = firsts[firsts <= edges[1:][counts.sum(axis=0).cumsum() < _MOST_LISTED].max(initial=0)]
+    arms = [*geometry.shells, *(arm for corner in geometry.corners for arm in corner[:2])]
+    cutoff = max([1e-6 * structure.spacing, *cheap, *(arm.cutoff for arm in arms)])  # type: ignore[union-attr]
+    near = Neighbours(engine.neighbours(positions, cutoff).listing(), structure.types, names)
+    closest = np.full(engine.system.channels, np.inf)
+    np.minimum.at(closest, channel_of(*near.ends), near.distances)
+    for pair, channel in channels.items():
+        geometry.closest[pair].append(float(closest[channel]))
+    for shell in dict.fromkeys(geometry.shells):
+        geometry.coordination[shell].append(near.coordination(shell))
+    for corner in dict.fromkeys(geometry.corners):
+        geometry.angles[corner].append(near.angles(corner))
+    if geometry.count == 0:
+        geometry.bonds = [near.bonds(shell) for shell in geometry.shells]
+
+    furthest = float(geometry.nearest_edges[-1])
+    nearest = engine.neighbours(positions, furthest).nearest()
+    for number, name in enumerate(names):
+        found = nearest[(structure.types == number) & (nearest < furthest)]
+        geometry.nearest[name].append(np.histogram(found, geometry.nearest_edges)[0] / sizes[number])
+    geometry.count += 1

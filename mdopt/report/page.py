@@ -1,0 +1,164 @@
+"""The report as one HTML page, with no script and nothing to fetch."""
+
+from __future__ import annotations
+
+import base64
+import math
+from collections.abc import Callable, Iterable
+from importlib.resources import files
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from mdopt.report import panels, picture, tables
+from mdopt.report.geometry import Geometry
+from mdopt.report.markup import Markup, table, tag
+from mdopt.report.shells import ANGLE_EDGES
+from mdopt.report.study import Fitted, Study
+from mdopt.report.style import encode, unit_symbol
+
+_HEAD = Markup(
+    '<meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">'
+    "<meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; img-src data:; style-src 'unsafe-inline'\">"
+)
+_MOST_TARGETS = 24
+_THIRD, _HALF, _WHOLE = (3.5, 2.3), (5.3, 2.7), (10.8, 4.2)
+"""In inches, such that all print comes out at one size."""
+
+
+def render(study: Study, geometry: Geometry, warnings: list[str]) -> bytes:
+    verdict = tag(
+        "section", "No warnings: no overlap, unmet restraint or over-tight fit was found.", class_="clear"
+    )
+    if warnings:
+        items = (tag("li", warning) for warning in warnings)
+        verdict = tag("section", tag("h2", "Warnings"), tag("ul", *items), class_="warnings")
+    body = tag(
+        "main",
+        tag("div", f"mdopt {study.kind}", class_="soft"),
+        tag("h1", study.name),
+        tables.headline(study, geometry),
+        verdict,
+        _section("Runs", tables.runs(study)),
+        _section("Targets", *_targets(study, geometry)),
+        _section("Restraints", tables.restraints(study)),
+        _section("Convergence", *_convergence(study)),
+        _section("Structure", *_structure(study, geometry)),
+        _section("Partial pair correlations", _grid(
+            _plot("–".join(pair), "", _THIRD, panels.partials, geometry, [pair]) for pair in geometry.partials
+        )),
+        _section("Coordination and angles", _grid(_shells(geometry))),
+        _section("Provenance", *tables.provenance(study)),
+    )  # fmt: skip
+    sheet = Markup(files("mdopt.report").joinpath("page.css").read_text())
+    head = tag("head", _HEAD, tag("title", f"{study.name} – mdopt report"), tag("style", sheet))
+    return f"<!DOCTYPE html>\n{tag('html', head, tag('body', body), lang='en')}\n".encode(errors="replace")
+
+
+def _section(title: str, *parts: Markup) -> Markup:
+    return tag("section", tag("h2", title), *parts) if any(parts) else Markup()
+
+
+def _grid(parts: Iterable[Markup], layout: str = "grid") -> Markup:
+    parts = list(parts)
+    return tag("div", *parts, class_=layout) if parts else Markup()
+
+
+def _note(text: str) -> Markup:
+    return tag("p", text, class_="soft")
+
+
+def _captioned(figure: Figure, title: str, detail: str, kind: str = "svg") -> Markup:
+    data = base64.b64encode(encode(figure, kind, 200)).decode()
+    image = tag(
+        "img", src=f"data:image/{'svg+xml' if kind == 'svg' else kind};base64,{data}", alt=f"Plot: {title}"
+    )
+    return tag("figure", tag("figcaption", title, " ", tag("span", detail)), image)
+
+
+def _plot(
+    title: str, detail: str, size: tuple[float, float], draw: Callable[..., Any], *arguments: Any
+) -> Markup:
+    figure = Figure(size)
+    draw(figure.subplots(), *arguments)
+    return _captioned(figure, title, detail)
+
+
+def _targets(study: Study, geometry: Geometry) -> Iterable[Markup]:
+    if not (targets := study.targets):
+        return [_note("This checkpoint holds no fitted curves.")]
+
+    def plot(fitted: Fitted) -> Markup:
+        figure = Figure(_WHOLE if len(targets) == 1 else (_HALF[0], 3.8))
+        top, bottom = figure.subplots(2, sharex=True, height_ratios=[3, 1])
+        panels.target(top, bottom, fitted, geometry)
+        return _captioned(figure, fitted.name, "")
+
+    several = {
+        "fit": "",
+        "sample": " The model is the mean over the sample, whose noise is smaller than one snapshot's.",
+        "batch": " Lines are means over the runs, and their range is shaded.",
+    }
+    return [
+        tables.targets(targets),
+        _grid(map(plot, targets[:_MOST_TARGETS]), "halves"),
+        _note(
+            "Models come from exact distances. Counting noise is how far one true snapshot of this size lies from "
+            "its own ensemble's mean: an Rw below it does not show a truer structure."
+            + several[study.kind]
+            + f" The first {_MOST_TARGETS} targets are plotted." * (len(targets) > _MOST_TARGETS)
+        ),
+    ]
+
+
+def _convergence(study: Study) -> Iterable[Markup]:
+    if not any(len(run.record.history) for run in study.runs):
+        return []
+    plots = [
+        _plot(title, "", _HALF, panels.convergence, study, of_loss)
+        for title, of_loss in (("Loss", True), ("Agreement with each target", False))
+    ]
+    stages = f"Grey lines divide the stages ({', '.join(map(str, study.record.stages))}). " * (
+        len(study.runs) == 1
+    )
+    return [
+        _grid(plots, "halves"),
+        _note(f"{stages}Each stage has a loss of its own, so the curve may jump."),
+    ]
+
+
+def _structure(study: Study, geometry: Geometry) -> Iterable[Markup]:
+    figure = Figure((_HALF[0], 5.1))
+    caption = picture.draw(figure.subplots(), geometry)
+    unit = unit_symbol(geometry.structure.length_unit)
+    rows = [
+        ["–".join(pair), tables.span([each for each in distances if each < math.inf], ".4g")]
+        for pair, distances in geometry.closest.items()
+        if min(distances) < math.inf
+    ]
+    nearest = _plot("Nearest neighbour", "of each particle", _HALF, panels.nearest, geometry)
+    beside = tag("div", nearest, table(["Pair", f"Closest distance{f' ({unit})' if unit else ''}"], rows))
+    notes = geometry.notes + [
+        f"The picture is of the first structure. From here on, lines and bars are means over {geometry.count} "
+        "structures, and shading and whiskers give their range."
+    ] * (geometry.count > 1)
+    pictured = _captioned(figure, "From above:", caption, "png")
+    return [_grid([pictured, beside], "halves"), *map(_note, notes)]
+
+
+def _shells(geometry: Geometry) -> Iterable[Markup]:
+    unit = f" {unit_symbol(geometry.structure.length_unit)}".rstrip()
+    for shell in geometry.coordination:
+        shares = panels.shares(geometry, shell).mean(axis=0) / 100
+        detail = f"within {shell.cutoff:g}{unit}, mean {shares @ np.arange(len(shares)):.2f}"
+        yield _plot(
+            f"{shell.partner} around {shell.centre}", detail, _THIRD, panels.coordination, geometry, [shell]
+        )
+    for corner, rows in geometry.angles.items():
+        if (counts := np.sum(rows, axis=0)).any():
+            degrees = (ANGLE_EDGES[1:] + ANGLE_EDGES[:-1]) / 2
+            mean = np.average(degrees, weights=counts)
+            spread = np.sqrt(np.average((degrees - mean) ** 2, weights=counts))
+            title = "–".join(panels.corner_name(corner))
+            yield _plot(title, f"{mean:.0f}° ± {spread:.0f}°", _THIRD, panels.angles, geometry, [corner])

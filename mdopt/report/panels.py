@@ -1,0 +1,193 @@
+"""The plots that the page and the figure share. Several structures show as their mean, with their range shaded."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
+
+from mdopt.report.geometry import Geometry, Pair
+from mdopt.report.shells import ANGLE_EDGES, Corner, Shell
+from mdopt.report.study import Fitted, Study
+from mdopt.report.style import ACCENT, FAINT, INK, MODEL, PALETTE, axis_label, joined, plain
+from mdopt.runs.record import Curve
+
+_MOST_HISTORIES = 20
+
+
+def _spread(axes: Axes, x: np.ndarray, rows: Any, colour: str, **keywords: Any) -> None:
+    rows = np.array(rows)
+    if len(rows) > 1:
+        axes.fill_between(x, rows.min(axis=0), rows.max(axis=0), color=colour, alpha=0.25, linewidth=0)
+    axes.plot(x, rows.mean(axis=0), color=colour, **keywords)
+
+
+def _legend(axes: Axes, **keywords: Any) -> None:
+    if len(axes.get_legend_handles_labels()[0]) > 1:
+        axes.legend(**keywords)
+
+
+def counting_noise(curve: Curve, dimensions: int) -> np.ndarray:
+    """Row by row, with the saved Rw: as √count for a histogram, and level for any other curve."""
+    shape = np.ones(len(curve.x))
+    if curve.kind in ("g(r)", "xi(r)") and len(curve.x) > 1 and curve.x[0] >= 0:
+        volumes = np.maximum(curve.x, curve.x[1] / 4) ** (dimensions - 1) * np.gradient(curve.x, edge_order=1)
+        volumes = curve.x**dimensions if curve.worst_bin is not None and curve.x[0] > 0 else volumes
+        shape = np.sqrt(np.maximum(curve.reference + 1 - curve.baseline, 0) / volumes)
+    signal = np.linalg.norm(curve.reference - curve.baseline) or np.sqrt(len(curve.x))
+    return shape * ((curve.counting_noise or 0) * signal / (np.linalg.norm(shape) or 1))
+
+
+def target(top: Axes, bottom: Axes, fitted: Fitted, geometry: Geometry) -> None:
+    """Data and model above, and their difference below."""
+    curve, structure = fitted.first, geometry.structure
+    x, models, few = curve.x, np.array([each.model for each in fitted.curves]), len(curve.x) <= 60
+    noise, scale = counting_noise(curve, structure.dimensions), np.ones(len(curve.x))
+    if fitted.logarithmic:
+        scale = np.where(noise > 0, noise, np.nan)
+        top.set_xscale("log")
+        top.margins(x=0.04)
+        bottom.margins(x=0.04)
+        values = np.append(models, curve.reference)
+        if values.min() > 0:
+            top.set_yscale("log")
+        else:
+            top.set_yscale(
+                "symlog", linthresh=max(10 ** np.floor(np.log10(np.abs(values).min() + 1e-9)), 0.01)
+            )
+    if few:
+        top.errorbar(
+            x, curve.reference, curve.error, fmt="o", color=INK, mfc="none", ms=5.5, lw=0.8, label="data"
+        )
+    else:
+        top.plot(x, curve.reference, color=INK, linewidth=2.2, alpha=0.8, label="data")
+    marks = {"marker": "o", "markersize": 2.5} if few else {}
+    _spread(top, x, models, MODEL, label="model", linewidth=0.9, **marks)
+    top.set_ylabel(plain(curve.kind).replace("xi", "ξ"))
+    top.tick_params(labelbottom=False)
+
+    bottom.fill_between(x, -noise / scale, noise / scale, color=FAINT, linewidth=0, label="counting noise")
+    if curve.error is not None:
+        for sign, label in (1, "error bars"), (-1, None):
+            bottom.plot(x, sign * curve.error / scale, color=INK, linewidth=0.6, linestyle="--", label=label)
+    differences = (models - curve.reference) / scale
+    _spread(bottom, x, differences, ACCENT, label="model − data", linewidth=0.8, **marks)
+    # The noise of the innermost bins of a histogram can dwarf all else.
+    sizes = np.nan_to_num(np.abs(differences)).max(), np.quantile(np.nan_to_num(noise / scale), 0.95)
+    height = 1.25 * float(max(sizes)) or 1.0
+    bottom.set(
+        xlabel=axis_label("Q" if "Q" in curve.kind else "r", structure.length_unit), ylim=(-height, height)
+    )
+    bottom.set_ylabel("Δ / noise" if fitted.logarithmic else "Δ")
+    handles = [*top.get_legend_handles_labels()[0], *bottom.get_legend_handles_labels()[0]]
+    top.legend(handles=sorted(handles, key=lambda each: each.get_label() != "data"), loc="best")
+
+
+def convergence(axes: Axes, study: Study, of_loss: bool) -> None:
+    """The loss, or each target's smoothed Rw. Upright lines divide a single run's stages."""
+    names, several = list(study.record.targets), len(study.runs) > 1
+    for number, run in enumerate(study.runs[:_MOST_HISTORIES]):
+        history = run.record.history
+        for column, values in enumerate(history.T[2:3] if of_loss else history.T[3 : 3 + len(PALETTE)]):
+            label = plain(names[column], 24) if column < len(names) and not (of_loss or number) else None
+            axes.plot(
+                history[:, 0], values, color=PALETTE[column], label=label,
+                alpha=0.6 if several else 1, marker="o" * (len(history) == 1),
+            )  # fmt: skip
+    history = study.record.history
+    values = np.concatenate([np.ones(0), *(line.get_ydata() for line in axes.lines)])
+    if len(values) and values.min() > 0:
+        axes.set_yscale("log")
+    if not several:
+        for row in np.flatnonzero(np.diff(history[:, 1]))[:40]:
+            axes.axvline(history[row : row + 2, 0].mean(), color=FAINT, linewidth=1, zorder=0)
+    axes.xaxis.set_major_locator(MaxNLocator(5, integer=True, steps=[1, 2, 5, 10]))
+    axes.set(xlabel="evaluation", ylabel="loss" if of_loss else "Rw, smoothed", xlim=(0, None))
+    _legend(axes)
+
+
+def partials(axes: Axes, geometry: Geometry, pairs: Sequence[Pair]) -> None:
+    bins = geometry.bins
+    for pair, colour in zip(pairs, PALETTE, strict=False):
+        rows = np.array(geometry.partials[pair])
+        if bins.logarithmic:
+            rows = np.where(rows > 0, rows, np.nan)
+        _spread(
+            axes, bins.centres, rows, colour, label=joined(*pair), linewidth=1, marker="." * bins.logarithmic
+        )
+    axes.axhline(1, color=FAINT, linewidth=1, zorder=0)
+    if bins.logarithmic:
+        axes.set(xscale="log", yscale="log", xlim=bins.edges[[0, -1]])
+    else:
+        axes.set(xlim=(0, None), ylim=(0, None))
+    axes.set(xlabel=axis_label("r", geometry.structure.length_unit), ylabel="g(r)")
+    _legend(axes)
+
+
+def shares(geometry: Geometry, shell: Shell) -> np.ndarray:
+    """(structures, numbers of neighbours) in percent."""
+    rows = geometry.coordination[shell]
+    return 100 * np.array([np.pad(row, (0, max(map(len, rows)) - len(row))) for row in rows])
+
+
+def coordination(axes: Axes, geometry: Geometry, shells: Sequence[Shell]) -> None:
+    width, seen = 0.8 / len(shells), [int(shell.wanted) for shell in shells if shell.wanted is not None]
+    for number, (shell, colour) in enumerate(zip(shells, PALETTE, strict=False)):
+        rows = shares(geometry, shell)
+        counts = np.flatnonzero(rows.any(axis=0))
+        rows, mean = rows[:, counts], rows[:, counts].mean(axis=0)
+        errors = np.abs([rows.min(axis=0), rows.max(axis=0)] - mean) if len(rows) > 1 else None
+        bars = axes.bar(
+            counts + (number - (len(shells) - 1) / 2) * width, mean, width, color=colour, yerr=errors,
+            error_kw={"linewidth": 0.8}, label=f"{joined(shell.partner)} around {joined(shell.centre)}",
+        )  # fmt: skip
+        if len(shells) == 1 and np.ptp(counts) < 10:
+            axes.bar_label(bars, [f"{share:.1f}" for share in mean], fontsize=7, padding=1)
+        seen += counts.tolist()
+    axes.xaxis.set_major_locator(MaxNLocator(9, integer=True))
+    axes.margins(y=0.12 if len(shells) == 1 else 0.35)
+    axes.set(xlabel="neighbours", ylabel="centres (%)", xlim=(max(min(seen) - 1.6, -0.6), max(seen) + 1.6))
+    axes.set_yticks([tick for tick in axes.get_yticks() if tick <= min(100, axes.get_ylim()[1])])
+    _legend(axes)
+
+
+def corner_name(corner: Corner) -> tuple[str, str, str]:
+    return corner.left.partner, corner.left.centre, corner.right.partner
+
+
+def angles(axes: Axes, geometry: Geometry, corners: Sequence[Corner]) -> None:
+    for corner, colour in zip(corners, PALETTE, strict=False):
+        counts = np.array(geometry.angles[corner])
+        density = 100 * counts / np.maximum(counts.sum(axis=1, keepdims=True), 1) / np.diff(ANGLE_EDGES)
+        _spread(
+            axes,
+            (ANGLE_EDGES[1:] + ANGLE_EDGES[:-1]) / 2,
+            density,
+            colour,
+            label=joined(*corner_name(corner)),
+        )
+        if corner.wanted is not None:
+            axes.axvline(corner.wanted, color=colour, linewidth=0.7, linestyle=":")
+    axes.set(
+        xlabel="angle (°)", ylabel="angles (% per °)", xticks=range(0, 181, 30), xlim=(0, 180), ylim=(0, None)
+    )
+    _legend(axes)
+
+
+def nearest(axes: Axes, geometry: Geometry) -> None:
+    edges = geometry.nearest_edges
+    x, used = (edges[1:] + edges[:-1]) / 2, np.zeros(len(edges) - 1, bool)
+    for (name, rows), colour in zip(geometry.nearest.items(), PALETTE, strict=False):
+        _spread(axes, x, 100 * np.array(rows), colour, label=joined(name), drawstyle="steps-mid")
+        used |= np.any(rows, axis=0)
+    if geometry.bins.logarithmic:
+        axes.set_xscale("log")
+    elif used.any():
+        axes.set_xlim(max(x[used][0] - 6 * edges[1], 0), x[used][-1] + 6 * edges[1])
+    axes.set(
+        xlabel=axis_label("distance", geometry.structure.length_unit), ylabel="particles (%)", ylim=(0, None)
+    )
+    _legend(axes)
