@@ -21,6 +21,8 @@ _BARN = 100.0
 """In fm²."""
 _LAST_TABULATED_Q = 75.0
 """In 1/Å: where the form factors end."""
+_VISIBLE = 0.15
+"""The least area of a peak in J(r) that cannot be mistaken for a ripple."""
 
 
 class Contrast:
@@ -35,13 +37,15 @@ class Contrast:
         self._in_barn = self.radiation == "neutron" and form_of(config.kind, config.convention).absolute
         self._angstroms = conversion(structure.length_unit, "Angstrom") or 0.0
         self._check_keys(config, engine, source)
+        amounts = np.bincount(
+            structure.types if len(self.densities) > 1 else 0 * structure.types, structure.weights
+        )
+        self._fractions = amounts / (amounts.sum() or 1.0)
         if self.radiation is None:
             total = expected_density(engine, config.pair, cutoff, source)
             self._shares = engine.channels_of(config.pair, source) * self.densities / total
             return
         expected_density(engine, None, cutoff, source)
-        amounts = np.bincount(structure.types, structure.weights)
-        self.fractions = amounts / amounts.sum()
         given, isotopes = config.scattering_lengths or {}, config.isotopes or {}
         self._scatterers = [
             given[name] if name in given
@@ -74,7 +78,7 @@ class Contrast:
 
     def _moments(self, amplitudes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """⟨f⟩² and ⟨f²⟩."""
-        weighted = self.fractions[:, None] * amplitudes
+        weighted = self._fractions[:, None] * amplitudes
         return weighted.sum(axis=0) ** 2, (weighted * amplitudes).sum(axis=0)
 
     def weights(self, q: np.ndarray) -> np.ndarray:
@@ -82,7 +86,7 @@ class Contrast:
         if self.radiation is None:
             return self._shares[:, None] + 0 * q
         amplitudes = self._amplitudes(q)
-        weighted, (high, low) = self.fractions[:, None] * amplitudes, np.tril_indices(len(amplitudes))
+        weighted, (high, low) = self._fractions[:, None] * amplitudes, np.tril_indices(len(amplitudes))
         products = ((2 - (high == low)) * (self.densities != 0))[:, None] * weighted[high] * weighted[low]
         return products / (_BARN if self._in_barn else self._moments(amplitudes)[self._mean_square])
 
@@ -99,6 +103,23 @@ class Contrast:
     def baseline(self) -> float:
         """What T(r) rises with: ⟨b⟩² in barn, and 1 for a normalised curve."""
         return self.total if self._in_barn else 1.0
+
+    @property
+    def barn(self) -> float | None:
+        """⟨b⟩² for neutrons."""
+        mean = (
+            float(self._moments(self._amplitudes(np.zeros(1)))[0][0]) if self.radiation == "neutron" else None
+        )
+        return None if mean is None else mean / _BARN
+
+    def visible(self, q: float) -> np.ndarray:
+        """(channels,) whether a bond on every atom of the rarer species would stand out in the curve."""
+        weights, (high, low) = self.weights(np.array([q]))[:, 0], np.tril_indices(len(self._fractions))
+        if self.radiation is None:
+            return weights > 0
+        return np.abs(weights) > _VISIBLE * np.abs(weights).sum() * np.maximum(
+            self._fractions[high], self._fractions[low]
+        )
 
     def check(self, source: str) -> None:
         """Refuse a division by nothing, and pass on what the tables warn of."""

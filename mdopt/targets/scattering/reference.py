@@ -45,7 +45,7 @@ def read_reference(config: TargetConfig, engine: Engine) -> tuple[TargetConfig, 
     return config, Rows(x[inside], y[inside], error, Bins.around(x[inside]), description), (x, y)
 
 
-def measured_reference(config: TargetConfig, engine: Engine) -> tuple[TargetConfig, Rows]:
+def measured_reference(config: TargetConfig, engine: Engine) -> tuple[TargetConfig, Rows, Whole]:
     structure, source = engine.structure, str(config.file)
     assert config.bins is not None
     bins = Bins.parse(config.bins, config.log, f"{source}: `bins`")
@@ -61,7 +61,7 @@ def measured_reference(config: TargetConfig, engine: Engine) -> tuple[TargetConf
     r_max = config.r_max or (found.config.r_max and min(found.config.r_max, default_r_max(structure)))
     config = found.config.model_copy(update={"r_max": r_max})
     description = f"measured on {found.frames} frame(s) of {found.last.count:,} particles"
-    return config, Rows(bins.centres, found.y, None, bins, description)
+    return config, Rows(bins.centres, found.y, None, bins, description), (bins.centres, found.y)
 
 
 def _check_count(rows: int, source: str) -> None:

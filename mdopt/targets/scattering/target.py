@@ -15,9 +15,13 @@ from mdopt.stage import Stage
 from mdopt.targets.base import Comparison, Score, Term
 from mdopt.targets.losses import residual_loss
 from mdopt.targets.rows import Rows
+from mdopt.targets.scattering.bonds import Bonds, bonds_to_keep
 from mdopt.targets.scattering.calibration import Calibration, Solution
+from mdopt.targets.scattering.checks import check_box, check_density, check_kind
+from mdopt.targets.scattering.gap import find_gap
 from mdopt.targets.scattering.kinds import form_of
 from mdopt.targets.scattering.models import build_model
+from mdopt.targets.scattering.reference import Whole
 from mdopt.targets.scattering.settings import with_defaults
 from mdopt.targets.scattering.truncation import truncated
 from mdopt.targets.smoothing import gaussian_blur
@@ -25,7 +29,8 @@ from mdopt.targets.smoothing import gaussian_blur
 log = logging.getLogger(__name__)
 
 Map = Callable[[np.ndarray], np.ndarray]
-P = 1
+_BOND_Q = 20.0
+"""Over the spacing: a Q at which a bond still shows."""
 
 
 class Scattering:
@@ -33,7 +38,7 @@ class Scattering:
 
     shortest_scale: float | None = None
 
-    def __init__(self, config: TargetConfig, name: str, rows: Rows, engine: Engine) -> None:
+    def __init__(self, config: TargetConfig, name: str, rows: Rows, whole: Whole, engine: Engine) -> None:
         structure, source, x = engine.structure, f"target {name}", rows.x
         self._config = config = with_defaults(config, x, structure, source)
         self.name, self.kind, self.weight = name, str(config.kind), config.weight
@@ -45,7 +50,12 @@ class Scattering:
             model.reach,
             model.finest / self._spacing,
         )
+        check_kind(config, *whole, structure, model.contrast.barn)
         model.contrast.check(source)
+        if form.in_q:
+            check_box(config, x, structure)
+        # Rows in Q outside the range may be padding, which would spoil the transform.
+        self._read_gap(*((x, rows.y) if form.in_q else whole), engine, source)
 
         self._x, self._factor = x, form.factor(x, structure.density)
         self._baseline = form.baseline(x, structure.density, model.contrast.baseline)
@@ -55,12 +65,21 @@ class Scattering:
         self._calibration = Calibration(config, float(np.abs(self._data).max()))
         self._precision = np.ones(len(x)) if self._error is None else 1 / self._error
 
-        self.cores = np.zeros(engine.system.channels)
         noise = self._data + self._factor * np.sqrt(model.variance)
         self.counting_noise = Comparison(x, self._data, noise, 0.0).rw
         self.description = f"{self._describe()}; {rows.description}"
         if reaches_own_images(structure.box, self.reach):
             log.info("%s reaches particles' own images, so they count and N²/2 pairs normalise it", source)
+
+    def _read_gap(self, x: np.ndarray, y: np.ndarray, engine: Engine, source: str) -> None:
+        """Where the curve shows no pairs, keep out those that it would have shown."""
+        gap = find_gap(x, y, self._form, self.contrast.baseline, engine.structure)
+        check_density(self._config, gap, self.contrast.total, engine.structure)
+        seen = self.contrast.visible(_BOND_Q / self._spacing)
+        self.cores = seen * (gap.end if gap else 0.0)
+        self._bonds: Bonds | None = None
+        if gap and gap.valley and gap.valley[1] < self.reach and self.intramolecular:
+            self._bonds = bonds_to_keep(gap.valley, seen, engine, source)
 
     def _truncate(self, r_max: float, source: str) -> None:
         known = self._factor > 0  # Q [S − 1] says nothing at Q = 0
@@ -99,13 +118,13 @@ class Scattering:
         if stage.blur:
             width = self._config.smoothing or stage.blur * self._spacing
             if not self._form.in_q:
-                weights = np.maximum(x, self._spacing) ** (P - self._form.power)
+                weights = np.maximum(x, self._spacing) ** (1 - self._form.power)
                 blur = gaussian_blur(x, width)
                 return lambda rows: blur.apply(rows * weights), lambda means: blur.adjoint(means) * weights
             # By Parseval's theorem, the blurred r (g − 1). The first rows stay in sight however wide the blur.
             damping = np.exp(-0.5 * width**2 * (x**2 - x[0] ** 2))
             weights = (
-                np.maximum(x, 1e-3 * x[-1]) ** (P - self._form.power) * damping * np.sqrt(np.gradient(x))
+                np.maximum(x, 1e-3 * x[-1]) ** (1 - self._form.power) * damping * np.sqrt(np.gradient(x))
             )
         return (lambda rows: rows * weights,) * 2
 
@@ -115,12 +134,15 @@ class Scattering:
         data, ones = metric(self._data), metric(np.ones(len(self._x)))
         name = "squares" if stage.blur else self._config.loss or "squares"
         norm = residual_loss(name, np.zeros(len(data)), -data, None)
+        keep_bonds = self._bonds.penalty(quadrature.nodes) if self._bonds else None
 
         def score(weights: np.ndarray) -> Score:
             signal = self._factor * linear.apply(weights)
             residual, solution, pullback = self._calibration.residual(np.stack([metric(signal), ones]), data)
             loss, slope = norm(residual)
             cotangent = linear.adjoint(self._factor * metric_adjoint(pullback(slope)))
+            if keep_bonds:
+                loss += keep_bonds(weights, cotangent)
             return Score(loss, cotangent, self._comparison(signal, solution))
 
         return score

@@ -1,0 +1,140 @@
+"""Testing what a config says of a curve against the curve."""
+
+from __future__ import annotations
+
+import logging
+import math
+
+import numpy as np
+
+from mdopt.config.targets import TargetConfig
+from mdopt.errors import InputError
+from mdopt.structure import Structure
+from mdopt.targets.scattering.gap import Gap, find_gap
+from mdopt.targets.scattering.kinds import FORMS, Form, form_of
+
+log = logging.getLogger(__name__)
+
+_AGREES, _CONTRADICTS = 0.15, 0.4
+"""As logarithms of the gap's depth over what it should be."""
+
+
+def check_kind(
+    config: TargetConfig, x: np.ndarray, y: np.ndarray, structure: Structure, barn: float | None
+) -> None:
+    """Refuse a curve that ends as another kind does, and warn of one that begins so.
+
+    `barn` is ⟨b⟩² for neutrons, and otherwise None.
+    """
+    if structure.dimensions != 3 or isinstance(config.offset, float):
+        return
+    declared = form_of(config.kind, config.convention)
+    others = [form for form in FORMS if form.in_q == declared.in_q]
+    ending = _ending(x, y, declared.in_q, structure)
+    fitting = [form for form in others if _ends_as(form) == ending]
+    depths = {form: _depth(x, y, form, structure, barn) for form in fitting or others}
+    ranked = sorted((form for form in depths if depths[form]), key=lambda form: _miss(depths[form]))
+    if fitting and declared not in fitting:
+        # With the wrong density a plain curve may fail to show its gap; its shape near 0 then decides.
+        best = ranked[0] if ranked else _by_start(x, y, fitting)
+        message = (
+            f"{config.file} is declared as {declared.label}, which {_ends_as(declared)}, but the curve "
+            f"{_symptom(best)}{ending}. It is probably {best.label}: set {best.setting}."
+        )
+        if config.offset != "fit":
+            raise InputError(message)
+        log.warning(message)
+    elif ranked and _miss(depths[declared]) > _CONTRADICTS and _miss(depths[ranked[0]]) < _AGREES:
+        if config.scale is None or ranked[0].power != declared.power:
+            log.warning(
+                "%s is declared as %s, but where there should be no pairs it behaves as %s does. "
+                "It is probably that: set %s.",
+                config.file, declared.label, ranked[0].label, ranked[0].setting,
+            )  # fmt: skip
+
+
+def _total(form: Form, barn: float | None) -> float:
+    return barn if form.absolute and barn is not None else 1.0
+
+
+def _depth(
+    x: np.ndarray, y: np.ndarray, form: Form, structure: Structure, barn: float | None
+) -> float | None:
+    """Of the gap, over what it should be."""
+    total = _total(form, barn)
+    gap = find_gap(x, y, form, total, structure) if total > 0 else None
+    return gap.depth / total if gap else None
+
+
+def _miss(depth: float | None) -> float:
+    return abs(math.log(depth)) if depth else math.inf
+
+
+def _ends_as(form: Form) -> str:
+    if form.centred:
+        return "tends to 0"
+    return ("tends to 1", "rises as r", "rises as r²")[form.power]
+
+
+def _ending(x: np.ndarray, y: np.ndarray, in_q: bool, structure: Structure) -> str | None:
+    """How the curve ends, if it is long enough and leaves no doubt."""
+    long_enough = x[-1] * structure.spacing > 12 if in_q else x[-1] > 2 * structure.spacing
+    if not long_enough or len(x) < 20 or x[0] > x[-1] / 3 or np.diff(x).max() > 0.1 * x[-1]:
+        return None
+
+    def mean(values: np.ndarray, low: float, high: float) -> float:
+        weights = np.sin(math.pi * np.clip((x / x[-1] - low) / (high - low), 0, 1)) ** 2 * np.gradient(x)
+        return float((weights * values).sum() / weights.sum())
+
+    level, swing = mean(y, 0.4, 1), math.sqrt(mean(y**2, 0, 1))
+    if abs(level - 1) < 0.1 and abs(mean(y, 0.35, 0.75) - mean(y, 0.6, 1)) < 0.1:
+        return "tends to 1"
+    # A lone cluster's g(r) and a stealthy S(Q) fall to 0 too, but never go below it.
+    if (
+        abs(level) < min(0.3, 0.4 * swing)
+        and y.min() < -0.05 * min(np.abs(y).max(), 1)
+        and (y < 0).mean() > 0.2
+    ):
+        return "tends to 0"
+    for power, ending in (1, "rises as r"), (2, "rises as r²"):
+        inner, outer = (mean(y, *ends) / mean(x**power, *ends) for ends in ((0.3, 0.7), (0.6, 1)))
+        # On the scale of a sphere's surface only: a g(r) that is merely slow to reach 1 also rises.
+        if not in_q and outer > 0 and abs(inner / outer - 1) < 0.1 and mean(y, 0.6, 1) > 1.3:
+            return ending
+    return None
+
+
+def _by_start(x: np.ndarray, y: np.ndarray, forms: list[Form]) -> Form:
+    """Of forms that end alike, the first that starts as the curve does: from 0, or from below."""
+    from_zero = abs(y[0]) < 0.3 * abs(y.min()) and x[0] < 0.05 * x[-1]
+    return next((form for form in forms if (form.power > 0) == from_zero), forms[0])
+
+
+def _symptom(form: Form) -> str:
+    return "slopes down from the origin and " if form.centred and form.power else ""
+
+
+def check_density(config: TargetConfig, gap: Gap | None, total: float, structure: Structure) -> None:
+    """In the gap, the curves that hold the density fall as −4πρr times the sum of the weights."""
+    form = form_of(config.kind, config.convention)
+    if gap is None or config.scale == "fit" or not total > 0 or (not form.centred and not form.in_q):
+        return
+    if not (form.in_q or form.power):
+        return
+    ratio = gap.depth / total / (config.scale or 1.0)
+    if abs(math.log(ratio)) > 0.1 + gap.roughness / 2:
+        log.warning(
+            "%s: the slope below the first peak means a number density of about %.3g, and the structure has %.4g. "
+            'Check the density (atoms, not molecules, per volume), or set scale = "fit".',
+            config.file, ratio * structure.density, structure.density,
+        )  # fmt: skip
+
+
+def check_box(config: TargetConfig, q: np.ndarray, structure: Structure) -> None:
+    lowest = 2 * math.pi / float(structure.widths.min())
+    if (below := int((q < lowest).sum())) > 0:
+        log.warning(
+            "%s: %d rows lie below Q = 2π/L = %.3g, for which the box is too small. "
+            "Start `range` there, or use a larger box.",
+            config.file, below, lowest,
+        )  # fmt: skip
