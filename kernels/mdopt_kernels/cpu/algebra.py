@@ -32,7 +32,7 @@ def _add_scaled(target: np.ndarray, factor: float, source: np.ndarray) -> None:
 
 
 def _blocks(array: np.ndarray) -> list[np.ndarray]:
-    flat = np.require(array, requirements="CAW").ravel()
+    flat = np.require(array, requirements=["C", "A", "W"]).ravel()
     return [flat[start : start + _BLOCK] for start in range(0, len(flat), _BLOCK)]
 
 

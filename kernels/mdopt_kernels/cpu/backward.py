@@ -7,8 +7,8 @@ import numpy as np
 from mdopt_kernels.cpu.cells import Cells
 from mdopt_kernels.cpu.compile import Kernel, inlined
 from mdopt_kernels.cpu.permute import read_rows, unpack
-from mdopt_kernels.cpu.queue import QUEUE, Queue, collect, separation
-from mdopt_kernels.cpu.radial import Radial, clear_tail, locate
+from mdopt_kernels.cpu.queue import QUEUE, Queue, collect, position, separation
+from mdopt_kernels.cpu.radial import Radial, locate
 from mdopt_kernels.cpu.shares import ABSENT, Shares
 from mdopt_kernels.cpu.vector import keep, lane_count, lanes_of, load, maximum, splat, store, total
 from mdopt_kernels.cpu.walk import BATCH_ROOM, COLUMN, PIECES, SIZE, TILE_START, TILE_STOP, Walk, next_batch
@@ -21,17 +21,16 @@ def _look_up(cells: Cells, radial: Radial, queue: Queue, queued: int, slopes: np
     """Replace each queued r² by w · (dU/dr) / r, apart from a constant factor."""
     # Any floor keeps the quotient finite for coincident particles, whose zero separation then cancels it.
     floor = 0.5 if cells.layout.integral else 1e-100
-    clear_tail(queue, queued)
-    for slot in range(0, queued, lanes_of(queue.squares)):
-        distance, starts, t = locate(cells, radial, queue, slot)
-        _, constant, linear, square = read_rows(slopes, starts)
-        slope = constant + t * (linear + t * square)
-        if len(cells.weights):
-            slope = slope * load(queue.weights, slot)
+    lanes = lanes_of(queue.squares)
+    locate(radial, queue, queued, len(cells.species) > 0)
+    for slot in range(0, queued, lanes):
+        distance, t = load(queue.distances, slot), load(queue.offsets, slot)
         divisor = maximum(distance, floor)
         if radial.per_octave:
             divisor = divisor * (distance + radial.length)
-        store(queue.squares, slot, slope / divisor)
+        factor = (load(queue.weights, slot) if len(cells.weights) else splat(slopes, 1)) / divisor
+        _, constant, linear, square = read_rows(slopes, queue.starts, slot)
+        store(queue.squares, slot, (constant + t * (linear + t * square)) * factor)
 
 
 @inlined
@@ -48,7 +47,7 @@ def _push(
     lanes, size = lanes_of(walk.x), walk.at[SIZE]
     queued = swept = 0
     for home in range(start, stop):
-        x, y, z = splat(walk.x, cells.x[home]), splat(walk.x, cells.y[home]), splat(walk.x, cells.z[home])
+        x, y, z = position(cells, home)
         sum_x = sum_y = sum_z = splat(pushes, 0)
         slot = 0
         while slot < size:

@@ -133,7 +133,7 @@ def build_cells(
 ) -> tuple[Cells, float]:
     """The cell list, and the power of two by which its weights were divided to bring them within ±1."""
     numbers, count, columns = NUMBERS[precision], len(positions), layout.slabs * layout.rows
-    positions = np.require(positions, np.float64, "CAW")
+    positions = np.require(positions, np.float64, ["C", "A", "W"])
     axes = axes / layout.quantum
     chunks = min(workers.count, 16, 1 + count // 20_000)
     bounds = [count * chunk // chunks for chunk in range(chunks + 1)]
@@ -154,7 +154,7 @@ def build_cells(
     cells = Cells(
         layout, x, y, z,
         height=np.empty(count, np.int32),
-        species=np.empty(0, numbers.integer) if system.species_count == 1 else padded((count,), numbers.integer),
+        species=padded((count,), numbers.integer) if system.channels > 1 else np.empty(0, numbers.integer),
         weights=np.empty(0, numbers.real) if system.weights is None else padded((count,), numbers.real),
         order=np.empty(count, np.int32),
         column_start=column_start,

@@ -27,11 +27,14 @@ FEATURES = frozenset(flag[1:] for flag in _FEATURES.split(",") if flag.startswit
 
 # Kernels allocate nothing, so they do without reference counts and their atomic updates.
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+_INTERNAL = _OPTIONS | {"no_cpython_wrapper": True}
 
-helper: Callable[[Any], Any] = numba.njit(no_cpython_wrapper=True, **_OPTIONS)
+helper: Callable[[Any], Any] = numba.njit(**_INTERNAL)
 """For functions that only kernels call."""
-inlined: Callable[[Any], Any] = numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)
+inlined: Callable[[Any], Any] = numba.njit(forceinline=True, **_INTERNAL)
 """For helpers inside inner loops."""
+intrinsic: Callable[[Any], Any] = numba.extending.intrinsic
+"""For functions that emit LLVM code. Callers leave out their first argument, the typing context."""
 
 
 @functools.cache

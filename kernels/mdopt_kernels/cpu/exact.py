@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mdopt_kernels.cpu.cells import Cells
-from mdopt_kernels.cpu.compile import Kernel, inlined
+from mdopt_kernels.cpu.compile import Kernel, helper
 from mdopt_kernels.cpu.layout import LARGEST_TILE, squared_threshold
 from mdopt_kernels.cpu.queue import QUEUE, Queue, channels, collect
 from mdopt_kernels.cpu.sums import Sums, carry
@@ -39,7 +39,7 @@ def bins_from(edges: np.ndarray) -> Bins:
     )
 
 
-@inlined
+@helper
 def _tally(cells: Cells, bins: Bins, queue: Queue, raw: np.ndarray, queued: int, sums: Sums) -> None:
     if len(cells.species):
         for start in range(0, queued, lanes_of(queue.species)):

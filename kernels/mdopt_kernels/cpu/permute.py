@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import Any
 
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic
 
-from mdopt_kernels.cpu.compile import FEATURES
+from mdopt_kernels.cpu.compile import FEATURES, intrinsic
 from mdopt_kernels.cpu.vector import I32, I64, REGISTER_BITS, Vector, address, call, lane_mask, shuffle
 
 FRACTION_BITS = {32: 30, 64: 40}
@@ -81,12 +81,12 @@ def _transpose(builder: Any, vectors: list[Any]) -> list[Any]:
     """Transpose each 4 × 4 block of four vectors, which needs no traffic between blocks."""
     lanes = vectors[0].type.count
 
-    def mix(first: Any, second: Any, pattern: tuple[int, ...]) -> Any:
+    def mix(two: list[Any], pattern: tuple[int, ...]) -> Any:
         order = [block + k % 4 + k // 4 * lanes for block in range(0, lanes, 4) for k in pattern]
-        return shuffle(builder, first, second, order)
+        return shuffle(builder, two[0], two[1], order)
 
-    halves = [[mix(*vectors[k : k + 2], pattern) for k in (0, 2)] for pattern in ((0, 4, 1, 5), (2, 6, 3, 7))]
-    return [mix(*half, pattern) for half in halves for pattern in ((0, 1, 4, 5), (2, 3, 6, 7))]
+    halves = [[mix(vectors[k : k + 2], pattern) for k in (0, 2)] for pattern in ((0, 4, 1, 5), (2, 6, 3, 7))]
+    return [mix(half, pattern) for half in halves for pattern in ((0, 1, 4, 5), (2, 3, 6, 7))]
 
 
 def _through_memory(builder: Any, value: Any, piece: Any, count: int) -> list[Any]:
@@ -99,19 +99,25 @@ def _through_memory(builder: Any, value: Any, piece: Any, count: int) -> list[An
     return [builder.load(builder.gep(pieces, [I64(k)]), align=4) for k in range(count)]
 
 
-def _row_addresses(context: Any, builder: Any, kind: Any, table: Any, starts: Any, row: Any) -> list[Any]:
-    indices = _through_memory(builder, starts, starts.type.element, starts.type.count)
-    return [address(context, builder, kind, table, builder.zext(index, I64), row) for index in indices]
+def _row_addresses(context: Any, builder: Any, signature: Any, arguments: Any, row: Any) -> Iterator[Any]:
+    """For the arguments (table, starts, slot): pointers to the rows that a vector of starts names."""
+    (table_type, starts_type, *_), (table, starts, slot, *_) = signature.args, arguments
+    first = address(context, builder, starts_type, (starts, slot), context.get_value_type(starts_type.dtype))
+    for lane in range(Vector(starts_type.dtype).lanes):
+        start = builder.zext(builder.load(builder.gep(first, [I64(lane)])), I64)
+        yield address(context, builder, table_type, (table, start), row)
 
 
 @intrinsic
-def read_rows(typing: Any, table: Any, starts: Any) -> Any:
-    """Four vectors: lane k of vector m is `table[starts[k] + m]`."""
+def read_rows(typing: Any, table: Any, starts: Any, slot: Any) -> Any:
+    """Four vectors: lane k of vector m is `table[starts[slot + k] + m]`."""
     result = types.UniTuple(Vector(table.dtype), 4)
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         row = ir.VectorType(context.get_value_type(table.dtype), 4)
-        rows = [builder.load(at, align=4) for at in _row_addresses(context, builder, table, *arguments, row)]
+        rows = [
+            builder.load(at, align=4) for at in _row_addresses(context, builder, signature, arguments, row)
+        ]
 
         def join(parts: list[Any]) -> Any:
             if len(parts) == 1:
@@ -121,7 +127,7 @@ def read_rows(typing: Any, table: Any, starts: Any) -> Any:
 
         return context.make_tuple(builder, result, _transpose(builder, [join(rows[k::4]) for k in range(4)]))
 
-    return result(table, starts), emit
+    return result(table, starts, types.int64), emit
 
 
 def _fixed_point(builder: Any, value: Any, vector: Vector) -> Any:
@@ -134,19 +140,19 @@ def _fixed_point(builder: Any, value: Any, vector: Vector) -> Any:
 
 
 @intrinsic
-def add_rows(typing: Any, table: Any, starts: Any, columns: Any) -> Any:
-    """Add lane k of the m-th of four real vectors, as an integer, to the int64 `table[starts[k] + m]`."""
+def add_rows(typing: Any, table: Any, starts: Any, slot: Any, columns: Any) -> Any:
+    """Add lane k of the m-th of four real vectors, as an integer, to `table[starts[slot + k] + m]`."""
     vector = columns.dtype
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         narrow, wide = ir.VectorType(ir.IntType(vector.bits), 4), ir.VectorType(I64, 4)
         fixed = [
-            _fixed_point(builder, value, vector) for value in cgutils.unpack_tuple(builder, arguments[2])
+            _fixed_point(builder, value, vector) for value in cgutils.unpack_tuple(builder, arguments[3])
         ]
         rows = [
             _through_memory(builder, part, narrow, vector.lanes // 4) for part in _transpose(builder, fixed)
         ]
-        for lane, at in enumerate(_row_addresses(context, builder, table, *arguments[:2], wide)):
+        for lane, at in enumerate(_row_addresses(context, builder, signature, arguments, wide)):
             row = (
                 builder.sext(rows[lane % 4][lane // 4], wide)
                 if vector.bits == 32
@@ -154,4 +160,4 @@ def add_rows(typing: Any, table: Any, starts: Any, columns: Any) -> Any:
             )
             builder.store(builder.add(builder.load(at, align=8), row), at, align=8)
 
-    return types.void(table, starts, columns), emit
+    return types.void(table, starts, types.int64, columns), emit

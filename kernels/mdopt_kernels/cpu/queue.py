@@ -23,15 +23,28 @@ class Queue(NamedTuple):
     species: np.ndarray
     """2¹⁶ · one species + the other."""
     weights: np.ndarray
+    distances: np.ndarray
+    offsets: np.ndarray
+    """Within the pair's cell of the radial grid."""
+    starts: np.ndarray
+    """Where that cell's row starts in a table."""
     chosen: np.ndarray
     """For each vector swept, the lanes that were queued."""
 
 
 def new_queue(cells: Cells) -> Queue:
-    squares, weights = reals = aligned((2, QUEUE + BATCH_ROOM), cells.weights.dtype)
+    squares, weights, distances, offsets = reals = aligned((4, QUEUE + BATCH_ROOM), cells.weights.dtype)
+    species, starts = integers = aligned((2, QUEUE + BATCH_ROOM), cells.species.dtype)
     reals.fill(0)
-    species = np.zeros(len(squares), cells.species.dtype)
-    return Queue(squares, species, weights, np.empty(LARGEST_TILE * BATCH_ROOM // 4, np.uint16))
+    integers.fill(0)
+    chosen = np.empty(LARGEST_TILE * BATCH_ROOM // 4, np.uint16)
+    return Queue(squares, species, weights, distances, offsets, starts, chosen)
+
+
+@inlined
+def position(cells: Cells, particle: int) -> tuple[Any, Any, Any]:
+    index = np.uint64(particle)  # an unsigned index spares numba's check for a negative one
+    return splat(cells.x, cells.x[index]), splat(cells.y, cells.y[index]), splat(cells.z, cells.z[index])
 
 
 @inlined
@@ -41,23 +54,42 @@ def separation(walk: Walk, slot: int, x: Any, y: Any, z: Any) -> tuple[Any, Any,
 
 
 @inlined
+def _sweep(
+    walk: Walk,
+    slot: int,
+    x: Any,
+    y: Any,
+    z: Any,
+    limit: Any,
+    allowed: int,
+    queue: Queue,
+    queued: int,
+    swept: int,
+) -> int:
+    dx, dy, dz = separation(walk, slot, x, y, z)
+    square = dx * dx + dy * dy + dz * dz
+    chosen = (square < limit) & allowed
+    store(queue.squares, queued, pack(square, chosen))
+    queue.chosen[np.uint64(swept)] = chosen
+    return queued + lane_count(chosen)
+
+
+@inlined
 def collect(cells: Cells, walk: Walk, home: int, queue: Queue, queued: int, swept: int) -> tuple[int, int]:
     """Queue the pairs of one particle with the batch. Returns the new numbers of pairs and vectors."""
     lanes, size = lanes_of(walk.x), walk.at[SIZE]
-    x, y, z = splat(walk.x, cells.x[home]), splat(walk.x, cells.y[home]), splat(walk.x, cells.z[home])
+    x, y, z = position(cells, home)
     limit = splat(queue.squares, cells.layout.limit)
     first_pair, first_vector = queued, swept
 
     # Within its own tile a particle pairs only with those after it.
-    allowed = -1 << (home - walk.at[TILE_START] + 1) * walk.at[OWN]
-    slot = 0
+    slot, earlier = 0, (home - walk.at[TILE_START] + 1) * walk.at[OWN]
+    while slot < earlier:
+        queued = _sweep(walk, slot, x, y, z, limit, -1 << min(earlier - slot, lanes), queue, queued, swept)
+        slot, swept = slot + lanes, swept + 1
     while slot < size:
-        dx, dy, dz = separation(walk, slot, x, y, z)
-        square = dx * dx + dy * dy + dz * dz
-        chosen = (square < limit) & allowed
-        store(queue.squares, queued, pack(square, chosen))
-        queue.chosen[np.uint64(swept)] = chosen
-        queued, swept, slot, allowed = queued + lane_count(chosen), swept + 1, slot + lanes, allowed >> lanes
+        queued = _sweep(walk, slot, x, y, z, limit, -1, queue, queued, swept)
+        slot, swept = slot + lanes, swept + 1
 
     if len(cells.species):
         _queue_with(
@@ -79,8 +111,8 @@ def collect(cells: Cells, walk: Walk, home: int, queue: Queue, queued: int, swep
 
 @inlined
 def _queue_with(
-    target: np.ndarray, queued: int, chosen: np.ndarray, first: int, stop: int, source: np.ndarray, factor: Any,
-    offset: Any,
+    target: np.ndarray, queued: int, chosen: np.ndarray, first: int, stop: int, source: np.ndarray,
+    factor: Any, offset: Any,
 ) -> None:  # fmt: skip
     """Queue factor · source + offset for the same lanes as a sweep did."""
     for vector in range(first, stop):

@@ -3,13 +3,22 @@
 from __future__ import annotations
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from mdopt_kernels.cpu.cells import Cells
-from mdopt_kernels.cpu.compile import inlined
+from mdopt_kernels.cpu.compile import helper
 from mdopt_kernels.cpu.layout import Layout
 from mdopt_kernels.cpu.queue import Queue, channels
-from mdopt_kernels.cpu.vector import as_real, load, minimum, split_exponent, sqrt, store, truncate
+from mdopt_kernels.cpu.vector import (
+    as_real,
+    lanes_of,
+    load,
+    minimum,
+    splat,
+    split_exponent,
+    sqrt,
+    store,
+    truncate,
+)
 from mdopt_kernels.grid import MOMENTS, Grid
 
 ROOT_TWO = math.sqrt(2)
@@ -33,31 +42,42 @@ def radial_of(grid: Grid, layout: Layout) -> Radial:
     return Radial(grid.cells, grid.per_octave, length / layout.quantum, series)
 
 
-@inlined
-def locate(cells: Cells, radial: Radial, queue: Queue, slot: int) -> tuple[Any, Any, Any]:
-    """For a vector of queued pairs: the distance, where its cell starts in a table, and the offset t."""
-    distance = sqrt(load(queue.squares, slot))
-    coordinate = distance * (1 / radial.length)
-    if radial.per_octave:
-        octave, mantissa = split_exponent(coordinate + 1)
-        s = (mantissa - ROOT_TWO) / (mantissa + ROOT_TWO)
-        series = s * 0
-        for coefficient in radial.series:
-            series = series * (s * s) + coefficient
-        coordinate = series * s + radial.per_octave / 2
-        below = octave * radial.per_octave
-        cell = minimum(truncate(coordinate) + below, radial.cells - 1)
-        offset = coordinate - as_real(cell - below)
-    else:
-        cell = minimum(truncate(coordinate), radial.cells - 1)
-        offset = coordinate - as_real(cell)
-    if len(cells.species):
-        cell = cell + channels(queue, slot) * radial.cells
-    return distance, cell * MOMENTS, offset
+@helper
+def locate(radial: Radial, queue: Queue, queued: int, has_species: bool) -> None:
+    """Fill in the queue's `distances`, `offsets` and `starts`, up to a whole number of vectors.
 
-
-@inlined
-def clear_tail(queue: Queue, queued: int) -> None:
-    """Make the unused lanes of the last vector valid pairs, so that their table rows exist."""
-    store(queue.squares, queued, 0)
+    In several short loops: one long chain of dependent steps would leave most of the processor idle.
+    """
+    lanes, last_cell, inverse = lanes_of(queue.squares), radial.cells - 1, 1 / radial.length
+    store(queue.squares, queued, 0)  # the unused lanes must name rows that exist
     store(queue.species, queued, 0)
+    if radial.per_octave:
+        for slot in range(0, queued, lanes):
+            distance = sqrt(load(queue.squares, slot))
+            octave, mantissa = split_exponent(distance * inverse + 1)
+            store(queue.distances, slot, distance)
+            store(queue.starts, slot, octave * radial.per_octave)
+            store(queue.offsets, slot, (mantissa - ROOT_TWO) / (mantissa + ROOT_TWO))
+        for slot in range(0, queued, lanes):
+            s, below = load(queue.offsets, slot), load(queue.starts, slot)
+            series = splat(queue.offsets, radial.series[0])
+            for coefficient in radial.series[1:]:
+                series = series * (s * s) + coefficient
+            coordinate = series * s + radial.per_octave / 2
+            cell = minimum(truncate(coordinate) + below, last_cell)
+            store(queue.starts, slot, cell * MOMENTS)
+            store(queue.offsets, slot, coordinate - as_real(cell - below))
+    else:
+        for slot in range(0, queued, lanes):
+            distance = sqrt(load(queue.squares, slot))
+            cell = minimum(truncate(distance * inverse), last_cell)
+            store(queue.distances, slot, distance)
+            store(queue.starts, slot, cell * MOMENTS)
+            store(queue.offsets, slot, distance * inverse - as_real(cell))
+    if has_species:
+        for slot in range(0, queued, lanes):
+            store(
+                queue.starts,
+                slot,
+                load(queue.starts, slot) + channels(queue, slot) * (radial.cells * MOMENTS),
+            )

@@ -33,9 +33,13 @@ class CpuPairs:
         workers: Workers,
     ) -> None:
         self._shape, self._cutoff, self._channels = positions.shape, float(cutoff), system.channels
+        self._layout, self._axes = plan(system.box, len(positions), self._cutoff, precision)
+        if precision == "mixed" and self._layout.quantum > 1e-8 * cutoff:
+            # So sparse that 32 bits cannot span a tile finely enough; with so few pairs, 64 cost little.
+            precision = "double"
+            self._layout, self._axes = plan(system.box, len(positions), self._cutoff, precision)
         self._precision, self._part, self._workers = precision, part, workers
         self._real = np.dtype(NUMBERS[precision].real)
-        self._layout, self._axes = plan(system.box, len(positions), self._cutoff, precision)
         self._cells, weight_unit = build_cells(
             self._layout, self._axes, system, positions, precision, workers
         )

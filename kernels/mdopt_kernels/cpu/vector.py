@@ -14,9 +14,9 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.extending import lower_builtin, models, register_model, type_callable
 
-from mdopt_kernels.cpu.compile import FEATURES
+from mdopt_kernels.cpu.compile import FEATURES, intrinsic
 
 REGISTER_BITS = 512 if "avx512f" in FEATURES else 256
 MOST_LANES, WIDE_LANES = REGISTER_BITS // 32, REGISTER_BITS // 64
@@ -56,8 +56,9 @@ def call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
     return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), arguments)
 
 
-def address(context: Any, builder: Any, array_type: Any, array: Any, index: Any, pointee: Any) -> Any:
-    """A pointer to element `index` of a contiguous array, counted through all its dimensions."""
+def address(context: Any, builder: Any, array_type: Any, place: Sequence[Any], pointee: Any) -> Any:
+    """A pointer to `place` = (array, index, ...), the index counting through all dimensions."""
+    array, index, *_ = place
     data = context.make_array(array_type)(context, builder, array).data
     return builder.bitcast(builder.gep(data, [index]), pointee.as_pointer())
 
@@ -144,7 +145,7 @@ def load(typing: Any, array: Any, index: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return builder.load(
-            address(context, builder, array, *arguments, context.get_value_type(vector)), align=4
+            address(context, builder, array, arguments, context.get_value_type(vector)), align=4
         )
 
     return vector(array, types.int64), emit
@@ -157,7 +158,7 @@ def load_wide(typing: Any, array: Any, index: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         stored = ir.VectorType(context.get_value_type(array.dtype), WIDE_LANES)
-        value = builder.load(address(context, builder, array, *arguments, stored), align=4)
+        value = builder.load(address(context, builder, array, arguments, stored), align=4)
         return builder.fpext(value, context.get_value_type(vector))
 
     return vector(array, types.int64), emit
@@ -170,7 +171,7 @@ def store(typing: Any, array: Any, index: Any, value: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         filled = _broadcast(context, builder, arguments[2], value, vector)
-        builder.store(filled, address(context, builder, array, *arguments[:2], filled.type), align=4)
+        builder.store(filled, address(context, builder, array, arguments, filled.type), align=4)
 
     return (
         None

@@ -25,7 +25,8 @@ from mdopt_kernels.cpu.vector import MOST_LANES, lanes_of, load, store
 BATCH = 1024
 BATCH_ROOM = BATCH + 2 * MOST_LANES
 
-# Indices into `Walk.at`. RUN is the first run not yet copied whole; OWN is 1 while the batch begins with the tile.
+# Indices into `Walk.at`. RUN is the first run not yet copied whole.
+# OWN is 1 while the batch begins with the tile.
 STOP, COLUMN, NEIGHBOURS, TILE_START, TILE_STOP, RUN, RUNS, PIECES, SIZE, OWN = range(10)
 
 
