@@ -68,7 +68,8 @@ class TargetConfig(Section):
             pdfgui = "Q [S − 1]" if self.in_q else "4πρr [g − 1]"
             keen = "⟨b⟩² [S − 1]" if self.in_q else "⟨b⟩² [g − 1]"
             raise ValueError(
-                f'{self.kind} means several things; set `convention` to "pdfgui" for {pdfgui} or "keen" for {keen}'
+                f"{self.kind} means several things; "
+                f'set `convention` to "pdfgui" for {pdfgui} or "keen" for {keen}'
             )
         for key, applies, owner in (
             ("convention", ambiguous, "G(r) and F(Q)"),

@@ -38,17 +38,21 @@ class Calibration:
             return Solution(self._bounds[:, 0], self._fitted)
         gram, moment = np.einsum("an,bn->ab", columns, columns), np.einsum("an,n->a", columns, data)
         # The least lies inside the bounds, on a side or at a corner. NaN marks a value to solve for.
-        options = [(np.nan, *ends) if fitted else ends[:1] for ends, fitted in zip(self._bounds, self._fitted, strict=True)]  # fmt: skip
+        options = [
+            (np.nan, *ends) if fitted else ends[:1]
+            for ends, fitted in zip(self._bounds, self._fitted, strict=True)
+        ]
         allowed = []
         for choice in itertools.product(*options):
             free = np.isnan(choice)
             values = np.where(free, 0.0, choice)
-            values += _solve(gram, moment - (gram * values).sum(axis=1), free)
+            if free.any():
+                values += _solve(gram, moment - (gram * values).sum(axis=1), free)
             if ((self._bounds[:, 0] <= values) & (values <= self._bounds[:, 1])).all():
                 if (free == self._fitted).all():
                     return Solution(values, free)
                 allowed.append(Solution(values, free))
-        return min(allowed, key=lambda each: (((gram * each.values).sum(axis=1) - 2 * moment) * each.values).sum(), default=Solution(self._bounds[:, 0], np.zeros(2, bool)))  # fmt: skip
+        return min(allowed, key=lambda each: ((gram * each.values).sum(axis=1) - 2 * moment) @ each.values)
 
     def residual(
         self, columns: np.ndarray, data: np.ndarray
@@ -67,13 +71,14 @@ class Calibration:
         return residual, solution, pullback
 
     def report(self, solution: Solution) -> dict[str, float]:
-        report = {}
-        for name, value, fitted, free in zip(("scale", "offset"), solution.values, self._fitted, solution.free, strict=True):  # fmt: skip
-            if fitted:
-                report[name] = float(value)
-                if not free:
-                    report[f"{name}_at_bound"] = float(value)
-        return report
+        """What was fitted, by name; a value on its bound is listed once more to say so."""
+        found = {}
+        for k, name in enumerate(("scale", "offset")):
+            if self._fitted[k]:
+                found[name] = float(solution.values[k])
+                if not solution.free[k]:
+                    found[f"{name}_at_bound"] = found[name]
+        return found
 
 
 def _solve(gram: np.ndarray, moment: np.ndarray, free: np.ndarray) -> np.ndarray:

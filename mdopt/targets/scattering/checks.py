@@ -45,12 +45,13 @@ def check_kind(
             raise InputError(message)
         log.warning(message)
     elif ranked and _miss(depths[declared]) > _CONTRADICTS and _miss(depths[ranked[0]]) < _AGREES:
-        if config.scale is None or ranked[0].power != declared.power:
-            log.warning(
-                "%s is declared as %s, but where there should be no pairs it behaves as %s does. "
-                "It is probably that: set %s.",
-                config.file, declared.label, ranked[0].label, ranked[0].setting,
-            )  # fmt: skip
+        if config.scale is not None and ranked[0].power == declared.power:
+            return  # the two differ by a factor, which the scale is there for
+        log.warning(
+            "%s is declared as %s, but where there should be no pairs it behaves as %s does. "
+            "It is probably that: set %s.",
+            config.file, declared.label, ranked[0].label, ranked[0].setting,
+        )  # fmt: skip
 
 
 def _total(form: Form, barn: float | None) -> float:
@@ -98,7 +99,7 @@ def _ending(x: np.ndarray, y: np.ndarray, in_q: bool, structure: Structure) -> s
         return "tends to 0"
     for power, ending in (1, "rises as r"), (2, "rises as r²"):
         inner, outer = (mean(y, *ends) / mean(x**power, *ends) for ends in ((0.3, 0.7), (0.6, 1)))
-        # On the scale of a sphere's surface only: a g(r) that is merely slow to reach 1 also rises.
+        # A g(r) that is slow to reach 1 also rises, but stays below it.
         if not in_q and outer > 0 and abs(inner / outer - 1) < 0.1 and mean(y, 0.6, 1) > 1.3:
             return ending
     return None
@@ -117,15 +118,14 @@ def _symptom(form: Form) -> str:
 def check_density(config: TargetConfig, gap: Gap | None, total: float, structure: Structure) -> None:
     """In the gap, the curves that hold the density fall as −4πρr times the sum of the weights."""
     form = form_of(config.kind, config.convention)
-    if gap is None or config.scale == "fit" or not total > 0 or (not form.centred and not form.in_q):
-        return
-    if not (form.in_q or form.power):
+    holds_density = form.in_q or (form.centred and form.power)
+    if gap is None or config.scale == "fit" or not (holds_density and total > 0):
         return
     ratio = gap.depth / total / (config.scale or 1.0)
     if abs(math.log(ratio)) > 0.1 + gap.roughness / 2:
         log.warning(
-            "%s: the slope below the first peak means a number density of about %.3g, and the structure has %.4g. "
-            'Check the density (atoms, not molecules, per volume), or set scale = "fit".',
+            "%s: the slope below the first peak means a number density of about %.3g, and the structure "
+            'has %.4g. Check the density (atoms, not molecules, per volume), or set scale = "fit".',
             config.file, ratio * structure.density, structure.density,
         )  # fmt: skip
 

@@ -73,7 +73,7 @@ class Contrast:
 
     def _amplitudes(self, q: np.ndarray) -> np.ndarray:
         """(species, len(q)) in fm or electrons."""
-        q = np.minimum(np.abs(q) / (self._angstroms or 1.0), _LAST_TABULATED_Q)
+        q = np.minimum(q / (self._angstroms or 1.0), _LAST_TABULATED_Q)
         return np.array([each(q) if callable(each) else each + 0 * q for each in self._scatterers])
 
     def _moments(self, amplitudes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -130,8 +130,9 @@ class Contrast:
             raise InputError(f"{source}: no species scatters. Check `scattering_lengths`.")
         if not (self._in_barn or self._mean_square) and mean < 0.05 * square:
             message = (
-                f"{source}: this kind is divided by ⟨b⟩², which is only {mean / square:.2g} of ⟨b²⟩ here. If the "
-                'data were not, use F(Q) or G(r) with convention = "keen", or normalisation = "<f^2>".'
+                f"{source}: this kind is divided by ⟨b⟩², which is only {mean / square:.2g} of ⟨b²⟩ here. "
+                'If the data were not, use F(Q) or G(r) with convention = "keen", '
+                'or normalisation = "<f^2>".'
             )
             if mean < 1e-6 * square:
                 raise InputError(message)
@@ -175,7 +176,7 @@ def _neutron_length(name: str, isotopes: Isotope | None, source: str) -> float:
     for nucleus, _ in mixture:
         if nucleus.neutron.b_c is None:
             raise InputError(
-                f"{source}: no neutron scattering length is known for {nucleus}. Give one in `scattering_lengths`."
+                f"{source}: no neutron length is known for {nucleus}. Give one in `scattering_lengths`."
             )
         if nucleus.neutron.is_energy_dependent:
             log.warning(

@@ -18,13 +18,25 @@ _BLUR = 0.04
 _ROUGHEST = 0.25
 
 
+class Valley(NamedTuple):
+    """From the foot of the first peak to that of the second."""
+
+    low: float
+    high: float
+    g: float = 0.0
+    """The mean under the hump."""
+
+    def hump(self, r: np.ndarray) -> np.ndarray:
+        return np.sin(math.pi * np.clip((r - self.low) / (self.high - self.low), 0, 1)) ** 2
+
+
 class Gap(NamedTuple):
     depth: float
     """−u in it."""
     end: float
     roughness: float
     """How far u strays from level, over the depth."""
-    valley: tuple[float, float] | None
+    valley: Valley | None
     """The range just past the first peak, if it is all but empty too."""
 
 
@@ -60,8 +72,8 @@ def find_gap(x: np.ndarray, y: np.ndarray, form: Form, total: float, structure: 
     return Gap(depth, end, roughness, _valley(r[peak:], 1 + u[peak:] / depth, 1 + calm[peak:] / depth))
 
 
-def _valley(r: np.ndarray, g: np.ndarray, calm: np.ndarray) -> tuple[float, float] | None:
-    """From the feet of the first peak, where `r` starts, and of the second."""
+def _valley(r: np.ndarray, g: np.ndarray, calm: np.ndarray) -> Valley | None:
+    """`r` starts on the rise of the first peak."""
     fallen = int((calm < 1).argmax())
     risen = fallen + int((calm[fallen:] > 1).argmax())
     empty = fallen + np.flatnonzero(calm[fallen:risen] < _ROUGHEST)
@@ -69,7 +81,10 @@ def _valley(r: np.ndarray, g: np.ndarray, calm: np.ndarray) -> tuple[float, floa
         return None
     peaks = np.flatnonzero(g > 2 * _ROUGHEST)
     before, after = peaks[peaks < empty[0]], peaks[peaks > empty[-1]]
-    return (float(r[before[-1]]), float(r[after[0]])) if len(before) and len(after) else None
+    if not (len(before) and len(after)):
+        return None
+    valley = Valley(float(r[before[-1]]), float(r[after[0]]))
+    return valley._replace(g=float(np.average(g, weights=valley.hump(r) * r**2)))
 
 
 def _blurred(r: np.ndarray, u: np.ndarray, width: float) -> tuple[np.ndarray, np.ndarray]:

@@ -117,7 +117,7 @@ class Waves:
         if self._q_top * end > _MOST_WAVES:
             raise InputError(
                 f"{source}: Q up to {self._q_top:.6g} and r up to {end:.6g} need too fine a grid. "
-                f"Check that both are in the structure's unit, {structure.length_unit}, or use a shorter range."
+                f"Check that both suit the structure's unit, {structure.length_unit}, or shorten the range."
             )
         self.contrast = Contrast(config, engine, end, source)
         self._grids = grids = SineGrids(end, self._q_top)

@@ -52,7 +52,7 @@ def measured_reference(config: TargetConfig, engine: Engine) -> tuple[TargetConf
     bins = bins[inside_range(bins.centres, config)]
     if not config.intramolecular:
         raise InputError(
-            f"{source}: the molecules of a reference structure are unknown, so their pairs cannot be left out. "
+            f"{source}: a reference structure's molecules are unknown, so their pairs cannot be left out. "
             "Remove `intramolecular = false`, or give a table."
         )
     if config.in_q:

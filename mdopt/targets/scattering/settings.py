@@ -77,7 +77,8 @@ def with_header(
     if taken.get("r_max", 0) > default_r_max(structure):  # it bounds what the data hold, and no more
         del taken["r_max"]
     if taken:
-        listed = ", ".join(f"{key} = {value:.6g}" if key in _POWERS else f"{key} = {value}" for key, value in taken.items())  # fmt: skip
+        shown = {key: f"{value:.6g}" if key in _POWERS else value for key, value in taken.items()}
+        listed = ", ".join(f"{key} = {value}" for key, value in shown.items())
         log.info("%s: from its header, %s", config.file, listed)
     return config.model_copy(update=taken)
 
@@ -104,7 +105,7 @@ def with_defaults(config: TargetConfig, x: np.ndarray, structure: Structure, sou
         step = float(np.median(np.diff(x))) if len(x) > 1 else float(x[0])
         q_max = min(math.pi / step, _HIGHEST_Q_MAX / angstrom)
         log.warning(
-            "%s: X-ray weights depend on Q, so a curve in r needs `q_max`; %.4g is used. Set the experiment's.",
+            "%s: X-ray weights depend on Q, so a curve in r needs `q_max`; %.4g is used. Set the real one.",
             source, q_max,
         )  # fmt: skip
         return config.model_copy(update={"q_max": q_max})

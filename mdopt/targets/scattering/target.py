@@ -78,7 +78,7 @@ class Scattering:
         seen = self.contrast.visible(_BOND_Q / self._spacing)
         self.cores = seen * (gap.end if gap else 0.0)
         self._bonds: Bonds | None = None
-        if gap and gap.valley and gap.valley[1] < self.reach and self.intramolecular:
+        if gap and gap.valley and gap.valley.high < self.reach and self.intramolecular:
             self._bonds = bonds_to_keep(gap.valley, seen, engine, source)
 
     def _truncate(self, r_max: float, source: str) -> None:
@@ -121,7 +121,7 @@ class Scattering:
                 weights = np.maximum(x, self._spacing) ** (1 - self._form.power)
                 blur = gaussian_blur(x, width)
                 return lambda rows: blur.apply(rows * weights), lambda means: blur.adjoint(means) * weights
-            # By Parseval's theorem, the blurred r (g − 1). The first rows stay in sight however wide the blur.
+            # By Parseval's theorem, the blurred r (g − 1). However wide the blur, the first rows count.
             damping = np.exp(-0.5 * width**2 * (x**2 - x[0] ** 2))
             weights = (
                 np.maximum(x, 1e-3 * x[-1]) ** (1 - self._form.power) * damping * np.sqrt(np.gradient(x))

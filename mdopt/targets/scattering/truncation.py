@@ -1,8 +1,8 @@
 """What a finite r_max does to a model in Q, done to the data too.
 
 The taper in r is a convolution in Q, which needs the data beyond their ends and between their rows. So the
-data are first written as Σ aⱼ sinc(Q rⱼ), by least squares with a prior that falls as r⁻⁴: of the curves through
-the rows, much the smoothest one. Each aⱼ is then tapered.
+data are first written as Σ aⱼ sinc(Q rⱼ), by least squares with a prior that falls as r⁻⁴: of the curves
+through the rows, much the smoothest one. Each aⱼ is then tapered.
 """
 
 from __future__ import annotations
@@ -31,7 +31,8 @@ def truncated(
     period = 1.2 * q[-1] + 40 / r_max
     if (terms := 2 * r_max * period / math.pi) > _MOST_TERMS:
         raise InputError(
-            f"{source}: Q up to {q[-1]:.6g} with r_max = {r_max:.6g} holds too much detail. Lower `r_max` or `range`."
+            f"{source}: Q up to {q[-1]:.6g} with r_max = {r_max:.6g} holds too much detail. "
+            "Lower `r_max` or `range`."
         )
     r = np.arange(math.ceil(terms)) * math.pi / period
     steps = np.gradient(q)
