@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from mdopt import schedule
+from mdopt import annealing, schedule
 from mdopt.assessment import Assessment, assess, closest_pair, repaired, shortfall
 from mdopt.devices import device_errors
 from mdopt.errors import InputError, RunError
@@ -15,7 +15,7 @@ from mdopt.objective import Objective
 from mdopt.optimizers import METHODS
 from mdopt.optimizers.base import Landscape
 from mdopt.problem import Problem
-from mdopt.stage import FINAL, Stage
+from mdopt.stage import ANNEAL, FINAL, Stage
 from mdopt.state import State, StopReason
 from mdopt.symmetry import break_symmetry
 from mdopt.targets.base import Comparison
@@ -70,7 +70,10 @@ class Fit:
                 return
             state.memory["positions"] = break_symmetry(self.problem, self.positions)
         try:
-            METHODS[self._goal.method](state.memory, self._landscape(stage))
+            if stage == ANNEAL:
+                self.estimates = annealing.step(self.problem, self._objective_of(stage), state)
+            else:
+                METHODS[self._goal.method](state.memory, self._landscape(stage))
         except FloatingPointError as error:
             raise RunError(
                 f"{error} at evaluation {state.evaluations + 1}; the last good positions are kept. "
@@ -92,12 +95,13 @@ class Fit:
         elif stage == FINAL:
             self._review_progress()
         elif self._stage_is_over(stage):
-            self._enter(self.stages[self.stages.index(stage) + 1])
+            following = self.stages[self.stages.index(stage) + 1]
+            self._enter(FINAL if following == ANNEAL and not self._should_anneal() else following)
 
     def carry_on(self) -> None:
         """Take up a finished fit again, from its result."""
         self.state.stop_reason = None
-        self._enter(self.stage)
+        self._enter(ANNEAL if self.stage == FINAL and self._should_anneal() else self.stage)
 
     def result(self) -> Result:
         """The current positions, judged exactly. Changes nothing."""
@@ -111,11 +115,16 @@ class Fit:
             assessment,
         )
 
-    def _landscape(self, stage: Stage) -> Landscape:
-        problem, backend = self.problem, self.problem.backend
+    def _objective_of(self, stage: Stage) -> Objective:
         if self._objective is None or self._objective.stage != stage:
-            self._objective = problem.objective(stage)
-        objective = self._objective
+            self._objective = self.problem.objective(stage)
+        return self._objective
+
+    def _should_anneal(self) -> bool:
+        return ANNEAL in self.stages and annealing.is_needed(self.problem, self.state)
+
+    def _landscape(self, stage: Stage) -> Landscape:
+        problem, backend, objective = self.problem, self.problem.backend, self._objective_of(stage)
 
         def evaluate(positions: Array) -> tuple[float, Array]:
             loss, gradient, self.estimates = objective(positions)
@@ -143,10 +152,14 @@ class Fit:
         state.stage_start = state.last_progress = state.evaluations
 
     def _stage_is_over(self, stage: Stage) -> bool:
-        state, left = self.state, len(self.stages) - self.stages.index(stage)
+        state, later = self.state, self.stages[self.stages.index(stage) :]
+        if stage == ANNEAL:
+            return annealing.is_over(state)
+        left = later.index(ANNEAL) + 1 if ANNEAL in later else len(later)
         allowed = schedule.allowance(left, self._goal.max_evaluations - state.stage_start)
+        size = schedule.yardstick(self.problem, state.losses[-1], self.estimates)
         spent = state.evaluations - state.stage_start
-        return state.memory["stuck"] or spent >= allowed or schedule.has_settled(self.problem, stage, state.losses)
+        return state.memory["stuck"] or spent >= allowed or schedule.has_settled(self.problem, stage, state.losses, size)
 
     def _review_progress(self) -> None:
         """The smooth loss can fall for ever without the exact counts improving, so those decide."""
@@ -161,7 +174,7 @@ class Fit:
                 target.weight * (each.rw if each.worst_bin is None else max(each.worst_bin, 0.5)) ** 2
                 for target, each in zip(self.problem.targets, comparisons, strict=True)
             )
-            if misfit < state.best_misfit - 0.02 * abs(misfit):
+            if misfit < state.best_misfit - 0.02 * schedule.yardstick(self.problem, misfit, comparisons):
                 state.best_misfit, state.last_progress = misfit, state.evaluations
         if state.memory["stuck"] or state.evaluations - state.last_progress >= _PATIENCE:
             self._stop("converged")

@@ -14,6 +14,7 @@ from mdopt.config.reading import read_config
 from mdopt.config.schema import Config
 from mdopt.devices import choose_backend
 from mdopt.errors import InputError
+from mdopt.molecules import check_core
 from mdopt.objective import Objective
 from mdopt.pairs import Engine
 from mdopt.restraints import build_restraints
@@ -42,6 +43,9 @@ class Problem:
                 build_target(each, name, self.engine)
                 for each, name in zip(config.target, _names(config), strict=True)
             ]
+        for target in self.targets:
+            if target.intramolecular and target.weight:
+                check_core(self.structure, target.cores, target.name)
         self.restraints = build_restraints(config, self.engine)
         self.freedom = Freedom(config.restraint, self.engine)
 

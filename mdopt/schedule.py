@@ -6,10 +6,14 @@ so each stage leaves the next one only short moves to make.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
+from mdopt import annealing
 from mdopt.problem import Problem
-from mdopt.stage import FINAL, Stage
+from mdopt.restraints.base import THERMAL
+from mdopt.restraints.energy import Energy
+from mdopt.stage import ANNEAL, FINAL, Stage
+from mdopt.targets.base import Comparison
 
 _BLURS = (0.15, 0.05, 0.017, 0.006)
 WINDOW = 10
@@ -21,7 +25,10 @@ def plan(problem: Problem) -> list[Stage]:
     blurs = [blur for blur in _BLURS if blur >= finest] or [_BLURS[0]]
     # A stage needs a few evaluations to be of any use.
     blurs = blurs[: problem.config.fit.max_evaluations // 5]
-    return [*(Stage(f"coarse {number}", blur) for number, blur in enumerate(blurs, 1)), FINAL]
+    stages = [Stage(f"coarse {number}", blur) for number, blur in enumerate(blurs, 1)]
+    if annealing.is_possible(problem):
+        stages += [ANNEAL, *(Stage(f"settle {number}", blur) for number, blur in enumerate(blurs[2:], 1))]
+    return [*stages, FINAL]
 
 
 def stride(problem: Problem, stage: Stage) -> float:
@@ -34,13 +41,20 @@ def allowance(stages_left: int, evaluations_left: int) -> int:
     return max(1, min(evaluations_left * 2 // (stages_left + 2), 300))
 
 
-def has_settled(problem: Problem, stage: Stage, losses: Sequence[float]) -> bool:
-    """Whether a coarse stage, with these losses so far, has done its part or has stopped gaining."""
+def yardstick(problem: Problem, loss: float, comparisons: Iterable[Comparison]) -> float:
+    """What a gain is measured against: the loss itself, unless an energy gives it an arbitrary zero."""
+    if not any(isinstance(each, Energy) for each in problem.restraints):
+        return abs(loss)
+    return THERMAL + sum(target.weight * each.rw**2 for target, each in zip(problem.targets, comparisons, strict=True))
+
+
+def has_settled(problem: Problem, stage: Stage, losses: Sequence[float], size: float) -> bool:
+    """Whether a coarse stage has done its part or has stopped gaining. `size` is the last loss's yardstick."""
     # Sharpening the edges brings back a part of the counting noise, so going far below that is wasted.
     noise = sum(target.weight * min(0.2 * target.counting_noise, 0.01) ** 2 for target in problem.targets)
     if stage.blur < _BLURS[0] and any(target.shortest_scale for target in problem.targets):
         noise /= 1000  # the outer logarithmic bins are far more precise than Rw can tell
-    if len(losses) > WINDOW // 2 and 0 <= losses[-1] < noise:
+    if len(losses) > WINDOW // 2 and losses[-1] >= 0 and size < noise:
         return True
     least_gain = 0.05 if stage.blur == _BLURS[0] else 0.15  # only the first can move particles far
-    return len(losses) > WINDOW and losses[-1 - WINDOW] - losses[-1] < least_gain * abs(losses[-1])
+    return len(losses) > WINDOW and losses[-1 - WINDOW] - losses[-1] < least_gain * size

@@ -8,6 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from mdopt import molecules
 from mdopt.config.schema import StructureConfig
 from mdopt.errors import InputError
 from mdopt.io.geometry import box_matrix
@@ -21,11 +22,13 @@ _GRAMS_PER_DALTON = 1.66053906660e-24
 
 def build_structure(config: StructureConfig, seed: int) -> Structure:
     structure = _read(config) if config.file else _draw(config, np.random.default_rng([seed, 0]))
+    if config.file and config.molecules:
+        structure = molecules.identify(structure, config.molecules, str(config.files[0]))
     if config.repeat:
         structure = supercell(structure, config.repeat)
     if config.number_density or config.mass_density:
         factor = (structure.density / _density(config, structure)) ** (1 / structure.dimensions)
-        structure = replace(structure, positions=structure.positions * factor, box=structure.box * factor)
+        structure = replace(structure, positions=molecules.spread(structure, factor), box=structure.box * factor)
     return checked(structure, "[structure]")
 
 
@@ -77,16 +80,24 @@ def _join(sets: list[tuple[str, Structure]], renamed: dict[str, str]) -> Structu
 
 
 def _draw(config: StructureConfig, random: np.random.Generator) -> Structure:
-    """Uniform particles, in a unit cube if a density is to set the size."""
-    composition = config.composition or {}
-    check_particle_count(sum(composition.values()), "structure.composition")
+    """Uniform molecules, then uniform particles; in a unit cube if a density is to set the size."""
+    composition, unit = config.composition or {}, normalise(config.length_unit or "Angstrom")
     dimensions = len(config.box) if isinstance(config.box, list) and len(config.box) == 2 else 3
     box = box_matrix(1.0 if config.box is None else config.box, dimensions, "[structure]")
-    types = np.repeat(np.arange(len(composition), dtype=np.int32), list(composition.values()))
-    positions = np.einsum("nk,kd->nd", random.random((len(types), dimensions)), box)
-    return Structure(
-        positions, box, tuple(composition), types, None, normalise(config.length_unit or "Angstrom")
+    kinds = molecules.read_templates(config.molecules or {}, unit, dimensions)
+    runs = [(species, kind.count) for species, kind in kinds] + [([n], c) for n, c in composition.items()]
+    check_particle_count(
+        sum(len(species) * count for species, count in runs), f"structure.{'molecules' if kinds else 'composition'}"
     )
+    names = tuple(dict.fromkeys(name for species, _ in runs for name in species))
+    types = [np.tile(np.array([names.index(name) for name in species], np.int32), count) for species, count in runs]
+
+    def uniform(count: int) -> np.ndarray:
+        return np.einsum("nk,kd->nd", random.random((count, dimensions)), box)
+
+    parts = [molecules.place(kind.template, uniform(kind.count), random) for _, kind in kinds]
+    positions = np.concatenate([*parts, uniform(sum(composition.values()))])
+    return Structure(positions, box, names, np.concatenate(types), None, unit, tuple(kind for _, kind in kinds))
 
 
 def _density(config: StructureConfig, structure: Structure) -> float:

@@ -2,18 +2,33 @@
 
 from __future__ import annotations
 
-from mdopt.config.restraints import MinDistanceConfig
+from collections.abc import Callable
+from typing import Any
+
 from mdopt.config.schema import Config
 from mdopt.pairs import Engine
+from mdopt.restraints.angle import Angle
 from mdopt.restraints.base import Restraint
+from mdopt.restraints.coordination import Coordination
+from mdopt.restraints.energy import Energy
 from mdopt.restraints.min_distance import MinDistance
+from mdopt.restraints.python import PythonTerm
+from mdopt.restraints.template import build_templates
+
+_KINDS: dict[str, Callable[[Any, Engine, str], Restraint]] = {
+    "min_distance": MinDistance,
+    "coordination": Coordination,
+    "angle": Angle,
+    "energy": Energy,
+    "python": PythonTerm,
+}
 
 
 def build_restraints(config: Config, engine: Engine) -> list[Restraint]:
     """Those that add to the loss. `tether` and `fixed` limit the moves instead; see `Freedom`."""
-    restraints: list[Restraint] = []
-    for number, each in enumerate(config.restraint):
-        source = f"restraint.{number}"
-        if isinstance(each, MinDistanceConfig):
-            restraints.append(MinDistance(each, engine, source))
-    return restraints
+    asked = [
+        _KINDS[each.kind](each, engine, f"restraint.{number}")
+        for number, each in enumerate(config.restraint)
+        if each.kind in _KINDS
+    ]
+    return [*asked, *build_templates(engine)]

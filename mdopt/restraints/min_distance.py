@@ -6,13 +6,15 @@ from collections.abc import Callable, Sequence
 
 from mdopt.config.restraints import MinDistanceConfig
 from mdopt.limits import check_short_range
-from mdopt.pairs import Engine
-from mdopt.restraints.base import Surroundings, Verdict, species_pair
+from mdopt.molecules import membership
+from mdopt.pairs import Engine, lengths
+from mdopt.restraints.base import Surroundings, Verdict, directions, species_pair, take
 from mdopt.restraints.freedom import Freedom
 from mdopt.stage import Stage
 from mdopt_kernels.interface import Array, Listing
 
 STIFFNESS = 10.0
+_MOLTEN_STIFFNESS = 0.4
 MARGIN = 1.005
 """The penalty starts this far out, so that little is left to repair."""
 _CLEARANCE = 1.0005
@@ -20,12 +22,14 @@ _MOST_REPAIRS = 300
 
 
 class MinDistance:
-    """STIFFNESS / N · Σ (1 − r / d)² over the pairs with r < d = MARGIN · distance."""
+    """STIFFNESS / N · Σ (1 − r / d)² over the pairs with r < d = MARGIN · distance, except those inside a molecule."""
 
     def __init__(self, config: MinDistanceConfig, engine: Engine, source: str) -> None:
         self.weight, self.distance, self._engine = config.weight, config.distance, engine
         self.name = f"min_distance {'–'.join(config.pair) + ' ' if config.pair else ''}{config.distance:g}"
         self._pair = species_pair(engine, config.pair, source) if config.pair else None
+        structure = engine.structure
+        self._molecule = engine.backend.to_device(membership(structure)) if structure.molecules else None
         check_short_range(config.distance, engine.structure, f"{source}.distance")
 
     def reach(self, stage: Stage) -> float:
@@ -33,24 +37,31 @@ class MinDistance:
 
     def close_pairs(self, near: Surroundings, limit: float) -> tuple[Listing, Array, Array]:
         """The pairs within `limit`, their distances, and unit vectors along them."""
-        xp = self._engine.backend.xp
         listing, distances = near.within(limit, self._pair)
-        return listing, distances, listing.vectors / xp.where(distances > 0, distances, 1.0)[:, None]
+        if self._molecule is not None:
+            first, second, vectors = listing
+            # A molecule's periodic image is another molecule.
+            shift = lengths(near.positions[second] - near.positions[first] - vectors)
+            image = shift > 0.5 * float(self._engine.structure.widths.min())
+            rows = self._engine.backend.xp.flatnonzero(image | (self._molecule[first] != self._molecule[second]))
+            listing, distances = take(listing, rows), distances[rows]
+        return listing, distances, directions(listing.vectors, distances)
 
     def __call__(self, near: Surroundings, stage: Stage) -> tuple[float, Callable[[float], Array]]:
-        limit, scale = self.reach(stage), STIFFNESS / self._engine.structure.count
-        listing, distances, directions = self.close_pairs(near, limit)
+        limit = self.reach(stage)
+        scale = stage.between(STIFFNESS, _MOLTEN_STIFFNESS) / self._engine.structure.count
+        listing, distances, along = self.close_pairs(near, limit)
         depth = 1 - distances / limit
 
         def pullback(cotangent: float) -> Array:
             return self._engine.gradient_of(
-                listing, directions * (depth * (-2 * cotangent * scale / limit))[:, None]
+                listing, along * (depth * (-2 * cotangent * scale / limit))[:, None]
             )
 
         return scale * self._engine.backend.dot(depth, depth), pullback
 
     def verdict(self, near: Surroundings) -> Verdict:
-        _, distances = near.within(self.distance, self._pair)
+        _, distances, _ = self.close_pairs(near, self.distance)
         if len(distances) == 0:
             return Verdict(self.name, True, True, "no pair is closer")
         text = f"{len(distances):,} pairs are closer, down to {float(distances.min()):.6g}"
@@ -69,10 +80,10 @@ def push_apart(
     for _ in range(_MOST_REPAIRS if restraints else 0):
         near, shift, overlap = Surroundings(engine, moved, reach, "double"), 0.0, 0.0
         for each in restraints:
-            listing, distances, directions = each.close_pairs(near, each.distance)
+            listing, distances, along = each.close_pairs(near, each.distance)
             depth = _CLEARANCE * each.distance - distances
             overlap += engine.backend.dot(depth, depth)
-            shift = shift + engine.gradient_of(listing, directions * (0.5 * depth)[:, None])
+            shift = shift + engine.gradient_of(listing, along * (0.5 * depth)[:, None])
         if overlap == 0:
             return moved
         fewest, patience = (overlap, 0) if overlap < 0.9 * fewest else (fewest, patience + 1)

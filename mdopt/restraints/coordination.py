@@ -1,0 +1,82 @@
+"""Exactly `count` neighbours around every centre.
+
+A smooth count can be met by five neighbours that each count 0.8, and has no pull from afar. So the neighbours are
+ranked instead: the nearest `count` are drawn inside the cutoff and all others are pushed out of it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from mdopt.config.restraints import CoordinationConfig
+from mdopt.limits import check_short_range
+from mdopt.pairs import Engine
+from mdopt.restraints.base import Surroundings, Verdict, directions, species_pair, take
+from mdopt.stage import Stage
+from mdopt_kernels.interface import Array
+
+STIFFNESS, _MOLTEN_STIFFNESS = 1.0, 0.17
+_REACH = 1.7
+"""In cutoffs. A neighbour any further away counts as missing."""
+_PUSH = 0.4
+"""An extra neighbour costs less than a missing one, as bonds change partners by way of one too many."""
+
+
+class Coordination:
+    """STIFFNESS / N · Σ over centres [Σ wanted f((x − 0.96) / 0.74) + 0.4 Σ others h((1.04 − x) / 0.74)].
+
+    x is a neighbour's distance in cutoffs. f and h are 0 below 0, and d² / k up to the knee k = 0.06. From there
+    h goes on straight, and f = 1 − (1 − d)² / (1 − k) levels off at 1. In a melt the margins and knee are wider.
+    """
+
+    def __init__(self, config: CoordinationConfig, engine: Engine, source: str) -> None:
+        self.weight, self._engine = config.weight, engine
+        self._pair, self._count, self._cutoff = config.pair, config.count, config.cutoff
+        self.name = f"coordination {'–'.join(config.pair)} {config.count}"
+        self._centre, self._neighbour = species_pair(engine, config.pair, source)
+        self._centres = engine.structure.composition[config.pair[0]]
+        check_short_range(config.cutoff, engine.structure, f"{source}.cutoff")
+
+    def reach(self, stage: Stage) -> float:
+        return _REACH * self._cutoff
+
+    def __call__(self, near: Surroundings, stage: Stage) -> tuple[float, Callable[[float], Array]]:
+        xp, softness = self._engine.backend.xp, stage.melt**0.5
+        scale = stage.between(STIFFNESS, _MOLTEN_STIFFNESS) / self._engine.structure.count
+        inner, outer, knee = 0.96 - 0.16 * softness, 1.04 + 0.26 * softness, 0.06 + 0.14 * softness
+        bonds, span = near.around(self._centre, [self._neighbour], self.reach(stage)), _REACH - inner
+        x, wanted = bonds.lengths / self._cutoff, bonds.rank < self._count
+        missing = self._count * self._centres - int(wanted.sum())
+
+        depth = xp.where(wanted, x - inner, outer - x) / span
+        rows = xp.flatnonzero(depth > 0)
+        depth, wanted = depth[rows], wanted[rows]
+        factor, bent = xp.where(wanted, 1.0, _PUSH), xp.minimum(depth, knee)
+        beyond, levelling = depth - bent, wanted / (1 - knee)
+        cost = bent * bent / knee + beyond * (2 - levelling * beyond)
+
+        def pullback(cotangent: float) -> Array:
+            slope = (bent / knee - levelling * beyond) * xp.where(wanted, factor, -factor)
+            listing, slope = take(bonds.listing, rows), slope * (2 * cotangent * scale / (span * self._cutoff))
+            return self._engine.gradient_of(listing, directions(listing.vectors, bonds.lengths[rows]) * slope[:, None])
+
+        return scale * (missing + self._engine.backend.dot(cost, factor)), pullback
+
+    def tally(self, near: Surroundings) -> tuple[int, int]:
+        """How many centres have too few neighbours, and how many too many."""
+        rank = near.around(self._centre, [self._neighbour], self._cutoff).rank
+        few = self._centres - int((rank == self._count - 1).sum()) if self._count else 0
+        return few, int((rank == self._count).sum())
+
+    def unmet_share(self, near: Surroundings) -> float:
+        return sum(self.tally(near)) / self._centres
+
+    def verdict(self, near: Surroundings) -> Verdict:
+        few, many = self.tally(near)
+        right = self._centres - few - many
+        text = (
+            f"{right:,} of {self._centres:,} {self._pair[0]} ({int(1000 * right / self._centres) / 10:g}%) "
+            f"have {self._count} {self._pair[1]} within {self._cutoff:g}"
+        )
+        met = right == self._centres
+        return Verdict(self.name, met, False, text if met else f"{text}; {few:,} have fewer and {many:,} more")
