@@ -4,7 +4,11 @@ from __future__ import annotations
 
 import itertools
 import logging
+import math
 import string
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
 
 import matplotlib
 import numpy as np
@@ -19,71 +23,71 @@ from mdopt.report.style import encode, joined, plain
 log = logging.getLogger(__name__)
 
 _MOST_TARGETS = 8
-_SMALL_PRINT = {
-    "font.size": 8,
-    "axes.titlesize": 8.5,
-    "legend.fontsize": 7,
-    "xtick.labelsize": 7,
-    "ytick.labelsize": 7,
-}
+_WIDTH, _UPPER_ROW, _LOWER_ROW = 7.2, 2.9, 2.0
+_SMALL_PRINT: Any = {"font.size": 8, "axes.titlesize": 8.5, "legend.fontsize": 7}
+_SMALL_PRINT |= {"xtick.labelsize": 7, "ytick.labelsize": 7}
+
+Panel = tuple[str, Callable[[Axes], Any]]
 
 
 @matplotlib.rc_context(_SMALL_PRINT)
 def render(study: Study, geometry: Geometry, kind: str) -> bytes:
-    targets = study.targets[:_MOST_TARGETS]
+    """Targets two abreast, then smaller panels three abreast. The picture fills a gap among the targets."""
+    targets, small = study.targets[:_MOST_TARGETS], _small_panels(study, geometry)
     if len(targets) < len(study.targets):
         log.warning("the figure shows the first %d targets; a page shows more", _MOST_TARGETS)
-    shells = list(geometry.coordination)[:3]
-    corners = [corner for corner, counts in geometry.angles.items() if np.any(counts)][:4]
-    pairs = sorted(
-        geometry.partials, key=lambda pair: -np.prod([geometry.structure.composition[n] for n in pair])
-    )[:6]
-    small = [
-        (bool(pairs), _title("Pair correlation", pairs), lambda axes: panels.partials(axes, geometry, pairs)),
-        (bool(shells), _title("Coordination", [each[:2] for each in shells]), lambda axes: panels.coordination(axes, geometry, shells)),
-        (bool(corners), _title("Angles", list(map(panels.corner_name, corners))), lambda axes: panels.angles(axes, geometry, corners)),
-        (True, "Nearest neighbour", lambda axes: panels.nearest(axes, geometry)),
-        (len(study.record.history) > 0, "Convergence", lambda axes: panels.convergence(axes, study, False)),
-    ]  # fmt: skip
-    small = [each for each in small if each[0]]
-
-    # The picture takes the place after the last target.
-    upper_rows, columns = len(targets) // 2 + 1, 2 if len(small) == 4 else 3
-    lower_rows = -(-len(small) // columns)
-    figure = Figure((7.2, 2.9 * upper_rows + 1.95 * lower_rows))
-    upper, lower = figure.subfigures(2, height_ratios=[2.9 * upper_rows, 1.95 * lower_rows])
+    pictured: Panel = "Structure", partial(picture.draw, geometry=geometry)
+    picture_above = len(targets) % 2 == 1 or not targets
+    small = small if picture_above else [pictured, *small]
+    columns = 2 if len(small) == 4 else min(3, len(small))
+    upper_rows, lower_rows = math.ceil(len(targets) / 2) or 1, math.ceil(len(small) / columns)
+    heights = [_UPPER_ROW * upper_rows, _LOWER_ROW * lower_rows]
+    figure = Figure((_WIDTH, sum(heights)))
+    upper, lower = figure.subfigures(2, height_ratios=heights)
     letters = iter(string.ascii_lowercase)
 
-    def entitle(axes: Axes, title: str) -> None:
+    def fill(axes: Axes, title: str, draw: Callable[[Axes], Any]) -> None:
+        draw(axes)
         axes.set_title(f"{next(letters)}   {title}")
 
-    grid = upper.add_gridspec(
-        2 * upper_rows,
-        2,
-        height_ratios=[3, 1] * upper_rows,
-        width_ratios=[1.45 if len(targets) == 1 else 1, 1],
-    )
-    places = itertools.product(range(0, 2 * upper_rows, 2), range(2))
-    for fitted, (row, column) in zip(targets, places, strict=False):
-        top = upper.add_subplot(grid[row, column])
-        panels.target(top, upper.add_subplot(grid[row + 1, column], sharex=top), fitted, geometry)
-        entitle(top, f"{plain(fitted.name, 26)}, Rw {np.mean([each.rw for each in fitted.curves]):.3g}")
-    row, column = next(places)
-    axes = upper.add_subplot(grid[row : row + 2, column] if column else grid[row : row + 2, :])
-    picture.draw(axes, geometry)
-    entitle(axes, "Structure")
+    widths = [1.45 if len(targets) == 1 else 1, 1]
+    grid = upper.add_gridspec(2 * upper_rows, 2, height_ratios=[3, 1] * upper_rows, width_ratios=widths)
+    for fitted, (row, column) in zip(targets, itertools.product(range(upper_rows), (0, 1)), strict=False):
+        top = upper.add_subplot(grid[2 * row, column])
+        bottom = upper.add_subplot(grid[2 * row + 1, column], sharex=top)
+        title = f"{plain(fitted.name, 26)}, Rw {np.mean([each.rw for each in fitted.curves]):.3g}"
+        fill(top, title, partial(panels.target, bottom=bottom, fitted=fitted, geometry=geometry))
+    if picture_above:
+        fill(upper.add_subplot(grid[-2:, len(targets) % 2 :]), *pictured)
 
     grid = lower.add_gridspec(lower_rows, columns)
-    for number, (_, title, draw) in enumerate(small):
+    for number, panel in enumerate(small):
         row, column = divmod(number, columns)
-        axes = lower.add_subplot(grid[row, column:] if number == len(small) - 1 else grid[row, column])
-        draw(axes)
-        entitle(axes, title)
+        fill(lower.add_subplot(grid[row, column:] if panel is small[-1] else grid[row, column]), *panel)
     return encode(figure, kind)
 
 
-def _title(subject: str, species: list) -> str:
+def _small_panels(study: Study, geometry: Geometry) -> list[Panel]:
+    sizes = geometry.structure.composition
+    pairs = sorted(geometry.partials, key=lambda pair: -sizes[pair[0]] * sizes[pair[1]])[:6]
+    shells = list(geometry.coordination)[:3]
+    corners = [corner for corner, counts in geometry.angles.items() if np.any(counts)][:4]
+    found: list[Panel] = []
+    if pairs:
+        found.append((_title("Pairs", pairs), lambda axes: panels.partials(axes, geometry, pairs)))
+    if shells:
+        title = _title("Coordination", [each[:2] for each in shells])
+        found.append((title, lambda axes: panels.coordination(axes, geometry, shells)))
+    if corners:
+        title = _title("Angles", [panels.corner_name(each) for each in corners])
+        found.append((title, lambda axes: panels.angles(axes, geometry, corners)))
+    found.append(("Nearest neighbour", lambda axes: panels.nearest(axes, geometry)))
+    if len(study.record.history):
+        found.append(("Convergence", lambda axes: panels.convergence(axes, study, of_loss=False)))
+    return found
+
+
+def _title(subject: str, species: Sequence[tuple[str, ...]]) -> str:
     """With the species, where there is only one curve and so no legend."""
-    return (
-        f"{subject}, {joined(*species[0])}" if len(species) == 1 and len("".join(species[0])) < 9 else subject
-    )
+    named = len(species) == 1 and len("".join(species[0])) < 9
+    return f"{subject}, {joined(*species[0])}" if named else subject

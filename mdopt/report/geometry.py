@@ -93,7 +93,7 @@ def _bins(study: Study, structure: Structure) -> tuple[Bins, np.ndarray]:
         return Bins(edges[:-1], edges[1:], True), nearest
     reach = float(np.clip(structure.widths.min() / 2, 2 * spacing, 4.5 * spacing))
     edges = np.linspace(0, reach, 1 + round(reach / spacing * (60 if structure.count > 500 else 30)))
-    return Bins(edges[:-1], edges[1:], False), np.linspace(0, 1.6 * spacing, 129)
+    return Bins(edges[:-1], edges[1:], False), np.linspace(0, 1.6 * spacing, 257 if structure.count > 2000 else 97)
 
 
 def _add(geometry: Geometry, structure: Structure, study: Study) -> None:

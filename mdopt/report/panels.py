@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import LogLocator, MaxNLocator
 
 from mdopt.report.geometry import Geometry, Pair
 from mdopt.report.shells import ANGLE_EDGES, Corner, Shell
@@ -63,7 +63,7 @@ def target(top: Axes, bottom: Axes, fitted: Fitted, geometry: Geometry) -> None:
             x, curve.reference, curve.error, fmt="o", color=INK, mfc="none", ms=5.5, lw=0.8, label="data"
         )
     else:
-        top.plot(x, curve.reference, color=INK, linewidth=2.2, alpha=0.8, label="data")
+        top.plot(x, curve.reference, color="#9aa3ad", linewidth=2.8, label="data")
     marks = {"marker": "o", "markersize": 2.5} if few else {}
     _spread(top, x, models, MODEL, label="model", linewidth=0.9, **marks)
     top.set_ylabel(plain(curve.kind).replace("xi", "ξ"))
@@ -75,8 +75,9 @@ def target(top: Axes, bottom: Axes, fitted: Fitted, geometry: Geometry) -> None:
             bottom.plot(x, sign * curve.error / scale, color=INK, linewidth=0.6, linestyle="--", label=label)
     differences = (models - curve.reference) / scale
     _spread(bottom, x, differences, ACCENT, label="model − data", linewidth=0.8, **marks)
+    band = np.nan_to_num(noise / scale)
     # The noise of the innermost bins of a histogram can dwarf all else.
-    sizes = np.nan_to_num(np.abs(differences)).max(), np.quantile(np.nan_to_num(noise / scale), 0.95)
+    sizes = np.nan_to_num(np.abs(differences)).max(), min(band.max(), 2 * np.quantile(band, 0.9))
     height = 1.25 * float(max(sizes)) or 1.0
     bottom.set(
         xlabel=axis_label("Q" if "Q" in curve.kind else "r", structure.length_unit), ylim=(-height, height)
@@ -101,6 +102,10 @@ def convergence(axes: Axes, study: Study, of_loss: bool) -> None:
     values = np.concatenate([np.ones(0), *(line.get_ydata() for line in axes.lines)])
     if len(values) and values.min() > 0:
         axes.set_yscale("log")
+        if values.max() < 300 * values.min():
+            axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)) if values.max() > 3 * values.min() else MaxNLocator(4))
+            axes.yaxis.set_major_formatter("{x:g}")
+            axes.yaxis.set_minor_formatter("")
     if not several:
         for row in np.flatnonzero(np.diff(history[:, 1]))[:40]:
             axes.axvline(history[row : row + 2, 0].mean(), color=FAINT, linewidth=1, zorder=0)
@@ -148,7 +153,7 @@ def coordination(axes: Axes, geometry: Geometry, shells: Sequence[Shell]) -> Non
             axes.bar_label(bars, [f"{share:.1f}" for share in mean], fontsize=7, padding=1)
         seen += counts.tolist()
     axes.xaxis.set_major_locator(MaxNLocator(9, integer=True))
-    axes.margins(y=0.12 if len(shells) == 1 else 0.35)
+    axes.margins(y=0.12 if len(shells) == 1 else 0.22 * len(shells) + 0.1)
     axes.set(xlabel="neighbours", ylabel="centres (%)", xlim=(max(min(seen) - 1.6, -0.6), max(seen) + 1.6))
     axes.set_yticks([tick for tick in axes.get_yticks() if tick <= min(100, axes.get_ylim()[1])])
     _legend(axes)

@@ -135,7 +135,7 @@ def provenance(study: Study) -> list[Markup]:
         ),
         tag("details", tag("summary", f"Summary{whose}"), tag("pre", record.summary), open=""),
         tag(
-            "details", tag("summary", f"Config{whose}, with defaults filled in"), tag("pre", config), open=""
+            "details", tag("summary", f"Config{whose}, with defaults filled in"), tag("pre", config)
         ),
         tag(
             "p",

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import signal
 import threading
 import time
@@ -42,3 +43,5 @@ class Interruptions:
         if name == self.signal == "SIGINT":
             raise KeyboardInterrupt
         self.signal = name
+        if name == "SIGINT" and os.isatty(2):  # not by `print`, which this may have interrupted
+            os.write(2, b"\nSaving after this evaluation; press Ctrl-C again to quit at once.\n")

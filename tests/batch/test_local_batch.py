@@ -74,6 +74,7 @@ def test_a_signal_saves_the_runs_under_way_and_starts_no_more(here):
             assert statuses() == ["running", "pending"]
         finally:
             batch.terminate()
+            batch.communicate()
     assert batch.returncode == 75
     assert [(row["status"], row["stop_reason"]) for row in summary()] == [
         ("interrupted", "signal"),

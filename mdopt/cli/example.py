@@ -1,0 +1,26 @@
+"""mdopt example"""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+import click
+
+from mdopt.cli import options
+
+
+@click.command()
+@click.argument("name", required=False)
+@click.argument("folder", metavar="[DIR]", type=options.PATH, default=".")
+def command(name: str | None, folder: Path) -> None:
+    """List the examples, or copy one out as DIR/NAME.toml with its data."""
+    from mdopt import examples
+
+    if name is None:
+        described = examples.descriptions()
+        for each, description in described.items():
+            click.echo(f"{each:{max(map(len, described)) + 2}}{description}")
+    else:
+        config = examples.copy(name, folder)
+        click.echo(config)
+        click.echo(f"Run it with: mdopt fit {config}", err=True)
