@@ -36,8 +36,8 @@ def simulate(dimensions, density, temperature, cells, reach, bins):
             run 2000
             comm_modify cutoff {reach + 0.4}
             compute g all rdf {bins} cutoff {reach}
-            fix mean all ave/time 25 400 10000 c_g[*] mode vector file {folder}/g.dat
             reset_timestep 0
+            fix mean all ave/time 25 400 10000 c_g[*] mode vector file {folder}/g.dat
             run 10000
         """)
         return np.loadtxt(f"{folder}/g.dat", skiprows=4, usecols=(1, 2))
