@@ -114,9 +114,8 @@ class Correlation:
     def resolution(self, stage: Stage) -> Resolution:
         edges, widths = self._bins.edges, self._widths(stage)
         if self._uses_transport(stage):
-            edges, widths = (
-                np.concatenate(both) for both in zip((edges, widths), ladder(self._bins), strict=True)
-            )
+            rungs, rung_widths = ladder(self._bins, self._g, self._dimensions)
+            edges, widths = np.concatenate([edges, rungs]), np.concatenate([widths, rung_widths])
         return Resolution(float((edges + TAIL * widths).max()), edges, widths)
 
     def _curve_loss(self, stage: Stage) -> Loss:

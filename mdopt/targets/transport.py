@@ -4,6 +4,9 @@ A loss on the bins themselves cannot see a bin that no pair is near. This one co
 counts C(r) on a ladder of soft edges, Σ (C − C_ref)² Δr / (r² dC_ref/dr): the least work that would
 carry the pairs, in log r, to where the reference has them. Every pair is pushed in or out in proportion
 to the relative deficit at its own distance, at every scale alike.
+
+The pairs that the bins lack have to come from beyond the last one, so the ladder goes on as far as it takes
+to find them. Out there the reference says only that C(r) is at least its own total.
 """
 
 from __future__ import annotations
@@ -11,6 +14,7 @@ from __future__ import annotations
 import numpy as np
 
 from mdopt.bins import Bins
+from mdopt.normalisation import ball_volume
 from mdopt.targets.reference import soft_integral
 from mdopt.targets.smoothing import SoftEdges
 
@@ -18,9 +22,16 @@ _RELATIVE_WIDTH = 0.2
 _LAST_WIDTH = 0.004
 
 
-def ladder(bins: Bins) -> tuple[np.ndarray, np.ndarray]:
+def _total(bins: Bins, g: np.ndarray, dimensions: int) -> float:
+    """∫ g dV up to the last edge."""
+    return float(soft_integral(bins, g, bins.edges[-1:], 1e-6 * bins.edges[-1:], dimensions)[0][0])
+
+
+def ladder(bins: Bins, g: np.ndarray, dimensions: int) -> tuple[np.ndarray, np.ndarray]:
     """Edges and their widths, which narrow towards the last so that the search stays short."""
-    first, last = float(bins.edges[0] or bins.edges[1] / 2), float(bins.edges[-1])
+    excess = max(_total(bins, g, dimensions) / float(ball_volume(bins.edges[-1], dimensions)) - 1, 0)
+    first = float(bins.edges[0] or bins.edges[1] / 2)
+    last = float(bins.edges[-1]) * (1 + 2 * excess) ** (1 / dimensions)
     edges, widths = [last], [_LAST_WIDTH * last]
     while edges[-1] > first:
         edges.append(max(edges[-1] - widths[-1], first))
@@ -32,19 +43,23 @@ class Transport:
     """`density` turns ∫ g dV into numbers of pairs."""
 
     def __init__(self, nodes: np.ndarray, bins: Bins, g: np.ndarray, density: float, dimensions: int) -> None:
-        edges, widths = ladder(bins)
-        self._edges = SoftEdges(nodes, edges, widths)
+        edges, widths = ladder(bins, g, dimensions)
+        self._edges, self._inside = SoftEdges(nodes, edges, widths), edges <= bins.edges[-1]
         below, slope = soft_integral(bins, g, edges, widths, dimensions)
-        self._wanted, per_log = density * below, density * edges * slope
+        self._wanted = density * np.where(self._inside, below, _total(bins, g, dimensions))
+        per_log = np.where(self._inside, density * edges * slope, self._wanted)
         uniform = density * self._edges.volumes(dimensions)
         self._weights = np.gradient(np.log(edges)) / (np.maximum(per_log, uniform) + 1)
+        self._shares = self._weights * self._inside / self._weights[self._inside].sum()
         self._weights /= self._score(uniform)[0] + len(g)
 
     def _score(self, cumulative: np.ndarray) -> tuple[float, np.ndarray]:
         residual = cumulative - self._wanted
         # Pairs below the first edge are free, so a constant offset costs nothing.
-        residual -= (self._weights * residual).sum() / self._weights.sum()
-        return float((self._weights * residual**2).sum()), 2 * self._weights * residual
+        residual -= (self._shares * residual).sum()
+        residual = np.where(self._inside, residual, np.minimum(residual, 0))
+        slope = 2 * self._weights * residual
+        return float((self._weights * residual**2).sum()), slope - self._shares * slope.sum()
 
     def __call__(self, weights: np.ndarray) -> tuple[float, np.ndarray]:
         loss, slope = self._score(self._edges.apply(weights))
