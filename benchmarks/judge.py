@@ -47,9 +47,10 @@ def structure_factor(positions, box, species, q, lengths=None, r_max=None):
     )
 
 
-def through_r(q, curve, r):
+def through_r(q, curve, r, lorch=True):
     """(2/π) ∫ Q curve(Q) sinc(πQ/Qmax) sin(Qr) dQ over the rows."""
-    return 2 / np.pi * np.trapezoid(q * curve * np.sinc(q / q[-1]) * np.sin(np.outer(r, q)), q)
+    window = np.sinc(q / q[-1]) if lorch else 1
+    return 2 / np.pi * np.trapezoid(q * curve * window * np.sin(np.outer(r, q)), q)
 
 
 def rw_through_r(q, model, data, low=1.0, high=12.0):

@@ -26,7 +26,15 @@ SILICA_F = {
     "file": "silica/F_of_Q_big.csv", "kind": "F(Q)", "convention": "keen", "radiation": "neutron",
     "range": [0.6, 30],
 }  # fmt: skip
-SILICA_T = {"file": "silica/T_of_r.csv", "kind": "T(r)", "radiation": "neutron", "q_max": 50, "window": "lorch"}
+SILICA_T = {
+    "file": "silica/T_of_r.csv",
+    "kind": "T(r)",
+    "radiation": "neutron",
+    "q_max": 50,
+    "window": "lorch",
+}
+
+NICKEL = {"file": "nickel/ni-q27r100-neutron.gr", "kind": "G(r)", "convention": "pdfgui", "range": [1.5, 15]}
 
 
 def problem_of(structure, *targets, **sections):
@@ -63,11 +71,22 @@ def silica(folder, *more):
     start = {"file": "silica/sio2_3000_glass_0_1k_sample0.dat", "number_density": 0.0664}
     problem = problem_of(start, SILICA_F, *more)
     result, rows = fitted(problem)
-    q, f = np.loadtxt(DATA / SILICA_F["file"], delimiter=",", skiprows=1, usecols=(1, 2)).T
-    inside, species, sides = (q >= 0.6) & (q <= 30), problem.structure.species, np.diag(problem.box)
-    for label, positions, limit in ("at the start", problem.positions, None), ("", result.positions, 0.04):
-        model = judge.structure_factor(positions, problem.box, species, q[inside], {"Si": 0.41491, "O": 0.5803})
-        rows.append((f"Rw through r {label}", judge.rw_through_r(q[inside], model, f[inside]), limit))
+    species, sides, lengths = problem.structure.species, np.diag(problem.box), {"Si": 0.41491, "O": 0.5803}
+
+    def curve(positions, q):
+        return judge.structure_factor(positions, problem.box, species, q, lengths)
+
+    def table(target, low, high):
+        found = np.loadtxt(DATA / target["file"], delimiter=",", skiprows=1, usecols=(1, 2))
+        return found[(found[:, 0] >= low) & (found[:, 0] <= high)].T
+
+    q, f = table(SILICA_F, 0.6, 30)
+    rows.append(("Rw through r at the start", judge.rw_through_r(q, curve(problem.positions, q), f), None))
+    rows.append(("Rw through r", judge.rw_through_r(q, curve(result.positions, q), f), 0.04))
+    (r, t), q = table(SILICA_T, 1, 12), np.linspace(0, 50, 2501)
+    d = t - 4 * np.pi * 0.0664 * r * ((lengths["Si"] + 2 * lengths["O"]) / 3) ** 2
+    misfit = judge.through_r(q, curve(result.positions, q), r) - d
+    rows.append(("judged Rw of T(r)", np.linalg.norm(misfit) / np.linalg.norm(d), 0.04 if more else None))
     wrapped = result.positions % sides % sides
     oxygen = cKDTree(wrapped[species == "O"], boxsize=sides)
     bonds = oxygen.query_ball_point(wrapped[species == "Si"], 2.0, return_length=True)
@@ -80,19 +99,27 @@ def joint(folder):
 
 def nickel(folder):
     bulk("Ni", a=3.524, cubic=True).write(folder / "cell.xyz")
-    target = {"file": "nickel/ni-q27r100-neutron.gr", "kind": "G(r)", "convention": "pdfgui", "range": [1.5, 15]}
-    rows = []
-    for label, keys in ("", {}), ("scale fitted: ", {"scale": "fit"}):
-        problem = problem_of({"file": folder / "cell.xyz", "repeat": [10, 10, 10]}, target | keys)
-        result, found = fitted(problem)
-        found = [(name, value, 0.04 if name.startswith("Rw") else None) for name, value, _ in found]
-        found.append(("furthest from its site", np.linalg.norm(result.positions - problem.positions, axis=1).max(), 0.6))
-        rows += [(label + name, value, limit) for name, value, limit in found]
-    return rows
+    problem = problem_of({"file": folder / "cell.xyz", "repeat": [10, 10, 10]}, NICKEL)
+    result, rows = fitted(problem)
+    table, q = np.loadtxt(DATA / NICKEL["file"]), np.linspace(0, 27, 2701)
+    r, g = table[(table[:, 0] >= 1.5) & (table[:, 0] <= 15)].T
+    curve = judge.structure_factor(result.positions, problem.box, problem.structure.species, q)
+    misfit = judge.through_r(q, curve, r, lorch=False) - g
+    return [
+        *rows,
+        ("judged Rw", np.linalg.norm(misfit) / np.linalg.norm(g), 0.04),
+        ("furthest from its site", np.linalg.norm(result.positions - problem.positions, axis=1).max(), 0.6),
+    ]
 
 
 def niti(folder):
-    in_r = {"file": "niti/experimental.gr", "name": "G(r)", "kind": "G(r)", "convention": "pdfgui", "q_max": 22}
+    in_r = {
+        "file": "niti/experimental.gr",
+        "name": "G(r)",
+        "kind": "G(r)",
+        "convention": "pdfgui",
+        "q_max": 22,
+    }
     in_q = {"file": "niti/experimental.fq", "name": "S(Q)-1", "kind": "S(Q)-1"}
     targets = (target | {"radiation": "xray"} for target in (in_r, in_q))
     return fitted(problem_of({"file": "niti/system.pdb"}, *targets))[1]
@@ -111,7 +138,9 @@ def cost(folder, r_max=15.0):
         in_r | {"radiation": "xray", "q_max": 30, "range": [0, r_max - 6 * 2 * np.pi / 30]},
     ]
     structure = {"composition": {"Si": 8000, "O": 16000}, "number_density": 0.0664}
-    problems = [problem_of(structure, *targets, compute={"threads": 1, "device": "cpu"}) for targets in ([in_r], four)]
+    problems = [
+        problem_of(structure, *targets, compute={"threads": 1, "device": "cpu"}) for targets in ([in_r], four)
+    ]
 
     def seconds(problem):
         start = time.process_time()

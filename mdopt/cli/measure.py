@@ -69,10 +69,9 @@ def _as_target(structure: Path, keys: dict[str, Any], overrides: tuple[str, ...]
     if unknown := [key for key in extra if key not in allowed]:
         raise InputError(f"--set {unknown[0]}: measure has no such key. Use one of {', '.join(allowed)}.")
     target = {"file": structure} | {key: value for key, value in keys.items() if value is not None} | extra
+    document = {"structure": {"file": structure}, "target": [target]}
     try:
-        return validate({"structure": {"file": structure}, "target": [target]}, Path.cwd(), "measure").target[
-            0
-        ]
+        return validate(document, Path.cwd(), "measure").target[0]
     except InputError as error:
         raise InputError(str(error).replace("`target.0`: ", "").replace("target.0.", "")) from None
 
@@ -85,7 +84,6 @@ def _table(path: Path, bins: Bins, found: Measured) -> str:
     lines = [
         f"{SIGNATURE} of {path.name!a}, {found.frames} frame{'s' * (found.frames > 1)}",
         f"# particles: {composition}; number density {structure.density:.10g}",
-        *([f"# partial of {' and '.join(config.pair)}"] if config.pair else []),
         *header_lines(config),
     ]
     if found.own_images:

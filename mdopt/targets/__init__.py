@@ -14,9 +14,9 @@ from mdopt.targets.scattering.target import Scattering
 
 
 def needs_species(config: TargetConfig) -> bool:
-    if config.pair is not None or not config.is_plain:  # a header may yet name a radiation
-        return config.pair is not None or config.radiation != "none"
-    return config.bins is None and "radiation" in stated_by(config)
+    if config.pair or not (config.is_plain or config.radiation == "none"):  # a header may name a radiation
+        return True
+    return config.bins is None and bool({"pair", "radiation"} & set(stated_by(config)))
 
 
 def build_target(config: TargetConfig, name: str, engine: Engine) -> Target:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import logging
 import math
 
@@ -17,6 +18,8 @@ log = logging.getLogger(__name__)
 
 _AGREES, _CONTRADICTS = 0.15, 0.4
 """As logarithms of the gap's depth over what it should be."""
+_SUFFIXES = {".sq": "S(Q)", ".fq": "F(Q)", ".mint01": "F(Q)", ".gr": "G(r)"}
+"""A liquid's S(Q) looks much like a g(r), so only the file's name can tell them apart."""
 
 
 def check_kind(
@@ -26,9 +29,14 @@ def check_kind(
 
     `barn` is ⟨b⟩² for neutrons, and otherwise None.
     """
+    declared, named = form_of(config.kind, config.convention), _SUFFIXES.get(config.file.suffix.lower())
+    if named and ("Q" in named) != declared.in_q:
+        log.warning(
+            "%s is declared as %s, but a file of that suffix usually holds %s. Check `kind`.",
+            config.file, declared.label, named,
+        )  # fmt: skip
     if structure.dimensions != 3 or isinstance(config.offset, float):
         return
-    declared = form_of(config.kind, config.convention)
     others = [form for form in FORMS if form.in_q == declared.in_q]
     ending = _ending(x, y, declared.in_q, structure)
     fitting = [form for form in others if _ends_as(form) == ending]
@@ -77,16 +85,18 @@ def _ends_as(form: Form) -> str:
     return ("tends to 1", "rises as r", "rises as r²")[form.power]
 
 
+def _mean(x: np.ndarray, values: np.ndarray, low: float, high: float) -> float:
+    """Under a smooth window from `low` to `high`, as shares of the last x."""
+    weights = np.sin(math.pi * np.clip((x / x[-1] - low) / (high - low), 0, 1)) ** 2 * np.gradient(x)
+    return float((weights * values).sum() / weights.sum())
+
+
 def _ending(x: np.ndarray, y: np.ndarray, in_q: bool, structure: Structure) -> str | None:
     """How the curve ends, if it is long enough and leaves no doubt."""
     long_enough = x[-1] * structure.spacing > 12 if in_q else x[-1] > 2 * structure.spacing
     if not long_enough or len(x) < 20 or x[0] > x[-1] / 3 or np.diff(x).max() > 0.1 * x[-1]:
         return None
-
-    def mean(values: np.ndarray, low: float, high: float) -> float:
-        weights = np.sin(math.pi * np.clip((x / x[-1] - low) / (high - low), 0, 1)) ** 2 * np.gradient(x)
-        return float((weights * values).sum() / weights.sum())
-
+    mean = functools.partial(_mean, x)
     level, swing = mean(y, 0.4, 1), math.sqrt(mean(y**2, 0, 1))
     if abs(level - 1) < 0.1 and abs(mean(y, 0.35, 0.75) - mean(y, 0.6, 1)) < 0.1:
         return "tends to 1"
@@ -115,19 +125,40 @@ def _symptom(form: Form) -> str:
     return "slopes down from the origin and " if form.centred and form.power else ""
 
 
-def check_density(config: TargetConfig, gap: Gap | None, total: float, structure: Structure) -> None:
-    """In the gap, the curves that hold the density fall as −4πρr times the sum of the weights."""
+def check_gap(
+    config: TargetConfig, gap: Gap | None, depths: tuple[float, float], structure: Structure
+) -> None:
+    """In the gap, the curves that hold the density fall as −4πρr times the sum of the weights.
+
+    Faint pairs may lie in the gap unseen, so that sum is between the two `depths`: with and without them.
+    """
     form = form_of(config.kind, config.convention)
-    holds_density = form.in_q or (form.centred and form.power)
-    if gap is None or config.scale == "fit" or not (holds_density and total > 0):
-        return
-    ratio = gap.depth / total / (config.scale or 1.0)
-    if abs(math.log(ratio)) > 0.1 + gap.roughness / 2:
-        log.warning(
-            "%s: the slope below the first peak means a number density of about %.3g, and the structure "
-            'has %.4g. Check the density (atoms, not molecules, per volume), or set scale = "fit".',
-            config.file, ratio * structure.density, structure.density,
-        )  # fmt: skip
+    if gap and (form.in_q or (form.centred and form.power)) and min(depths) > 0:
+        depth = gap.depth / (config.scale if isinstance(config.scale, float) else 1.0)
+        ratio = depth / float(np.clip(depth, min(depths), max(depths)))
+        if config.scale != "fit" and abs(math.log(ratio)) > 0.1 + gap.roughness / 2:
+            _warn_of_density(config, "below the first peak", ratio, structure, ', or set scale = "fit"')
+
+
+def check_rise(
+    config: TargetConfig, x: np.ndarray, y: np.ndarray, baseline: float, structure: Structure
+) -> None:
+    """T(r) and J(r) are 0 in the gap, and show the density by how they rise."""
+    form = form_of(config.kind, config.convention)
+    if form.power and not form.centred and baseline > 0 and _ending(x, y, False, structure) == _ends_as(form):
+        ratio = _mean(x, y, 0.4, 1) / _mean(x, form.baseline(x, structure.density, baseline), 0.4, 1)
+        if abs(math.log(ratio)) > 0.1:
+            _warn_of_density(config, "at large r", ratio, structure, "")
+
+
+def _warn_of_density(config: TargetConfig, where: str, ratio: float, structure: Structure, more: str) -> None:
+    if form_of(config.kind, config.convention).absolute and not (config.radiation or config.pair):
+        more += '. If the curve is in barn, set radiation = "neutron"'
+    log.warning(
+        "%s: the slope %s means a number density of about %.3g, and the structure has %.4g. "
+        "Check the density (atoms, not molecules, per volume)%s.",
+        config.file, where, ratio * structure.density, structure.density, more,
+    )  # fmt: skip
 
 
 def check_box(config: TargetConfig, q: np.ndarray, structure: Structure) -> None:

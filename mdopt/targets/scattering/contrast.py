@@ -107,10 +107,9 @@ class Contrast:
     @property
     def barn(self) -> float | None:
         """⟨b⟩² for neutrons."""
-        mean = (
-            float(self._moments(self._amplitudes(np.zeros(1)))[0][0]) if self.radiation == "neutron" else None
-        )
-        return None if mean is None else mean / _BARN
+        if self.radiation != "neutron":
+            return None
+        return float(self._moments(self._amplitudes(np.zeros(1)))[0][0]) / _BARN
 
     def visible(self, q: float) -> np.ndarray:
         """(channels,) whether a bond on every atom of the rarer species would stand out in the curve."""

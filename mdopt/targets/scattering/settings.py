@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import logging
 import math
 import re
@@ -27,6 +28,8 @@ _LONGEST_R_MAX = 25.0
 _HIGHEST_Q_MAX = 50.0
 """In 1/Å."""
 _POWERS = {"q_max": -1, "q_damp": -1, "r_max": 1}
+"""Of length, in each key's unit."""
+_HEADER_KEYS = ("kind", "convention", "pair", *MODEL_KEYS)
 
 
 def header_lines(config: TargetConfig) -> list[str]:
@@ -35,10 +38,10 @@ def header_lines(config: TargetConfig) -> list[str]:
     def toml(value: Any) -> str:
         if isinstance(value, dict):
             return "{ " + ", ".join(f'"{key}" = {toml(each)}' for key, each in value.items()) + " }"
-        return f'"{value}"' if isinstance(value, str) else repr(value)
+        return json.dumps(value, ensure_ascii=False)
 
-    keys = ("kind", "convention", *MODEL_KEYS)
-    return [f"# {key} = {toml(value)}" for key in keys if (value := getattr(config, key)) is not None]
+    stated = config.model_dump(include=set(_HEADER_KEYS), exclude_none=True)
+    return [f"# {key} = {toml(value)}" for key, value in stated.items()]
 
 
 def stated_by(config: TargetConfig, curve: Curve | None = None) -> dict[str, Any]:
@@ -46,9 +49,8 @@ def stated_by(config: TargetConfig, curve: Curve | None = None) -> dict[str, Any
     text = read_text(config.file)
     if not text.startswith(SIGNATURE):
         return {key: value for key, value in (curve.header if curve else {}).items() if key in MODEL_KEYS}
-    keys = "|".join(("kind", "convention", *MODEL_KEYS))
     try:
-        stated = tomllib.loads("\n".join(re.findall(rf"^# ((?:{keys}) = .*)", text, re.M)))
+        stated = tomllib.loads("\n".join(re.findall(rf"^# ((?:{'|'.join(_HEADER_KEYS)}) = .*)", text, re.M)))
         checked = TargetConfig.model_validate(stated | {"file": config.file})
     except (tomllib.TOMLDecodeError, ValidationError):
         raise InputError(
@@ -69,6 +71,8 @@ def with_header(
     idle = {"kind", "convention", *(("q_max", "window") if config.in_q else ("r_max",))}
     if config.pair or config.radiation not in (None, stated.get("radiation")):
         idle |= {"radiation", "isotopes", "scattering_lengths", "normalisation"}
+    if config.radiation not in (None, "none") or len(structure.names) == 1:
+        idle.add("pair")
     taken = {
         key: value * factor ** _POWERS[key] if key in _POWERS else value
         for key, value in stated.items()

@@ -17,7 +17,7 @@ from mdopt.targets.losses import residual_loss
 from mdopt.targets.rows import Rows
 from mdopt.targets.scattering.bonds import Bonds, bonds_to_keep
 from mdopt.targets.scattering.calibration import Calibration, Solution
-from mdopt.targets.scattering.checks import check_box, check_density, check_kind
+from mdopt.targets.scattering.checks import check_box, check_gap, check_kind, check_rise
 from mdopt.targets.scattering.gap import find_gap
 from mdopt.targets.scattering.kinds import form_of
 from mdopt.targets.scattering.models import build_model
@@ -31,6 +31,7 @@ log = logging.getLogger(__name__)
 Map = Callable[[np.ndarray], np.ndarray]
 _BOND_Q = 20.0
 """Over the spacing: a Q at which a bond still shows."""
+_MUCH_CHANGED = 0.1
 
 
 class Scattering:
@@ -45,15 +46,14 @@ class Scattering:
         self.intramolecular, self._spacing = config.intramolecular, structure.spacing
         self._form = form = form_of(config.kind, config.convention)
         self._model = model = build_model(config, rows.bins, x, engine, source)
-        self.contrast, self.reach, self.finest_blur = (
-            model.contrast,
-            model.reach,
-            model.finest / self._spacing,
-        )
+        self.contrast, self.reach = model.contrast, model.reach
+        self.finest_blur = model.finest / self._spacing
         check_kind(config, *whole, structure, model.contrast.barn)
         model.contrast.check(source)
         if form.in_q:
             check_box(config, x, structure)
+        else:
+            check_rise(config, *whole, model.contrast.baseline, structure)
         # Rows in Q outside the range may be padding, which would spoil the transform.
         self._read_gap(*((x, rows.y) if form.in_q else whole), engine, source)
 
@@ -74,8 +74,8 @@ class Scattering:
     def _read_gap(self, x: np.ndarray, y: np.ndarray, engine: Engine, source: str) -> None:
         """Where the curve shows no pairs, keep out those that it would have shown."""
         gap = find_gap(x, y, self._form, self.contrast.baseline, engine.structure)
-        check_density(self._config, gap, self.contrast.total, engine.structure)
-        seen = self.contrast.visible(_BOND_Q / self._spacing)
+        seen, weights = self.contrast.visible(_BOND_Q / self._spacing), self.contrast.weights(np.zeros(1))
+        check_gap(self._config, gap, (weights.sum(), weights[seen].sum()), engine.structure)
         self.cores = seen * (gap.end if gap else 0.0)
         self._bonds: Bonds | None = None
         if gap and gap.valley and gap.valley.high < self.reach and self.intramolecular:
@@ -88,7 +88,19 @@ class Scattering:
             self._x[known], self._data[known] / factor, None if error is None else error[known] / factor,
             r_max, source,
         )  # fmt: skip
+        before = self._data.copy()
         self._data[known] = u * factor
+        change = Comparison(self._x, before, self._data, 0.0).rw
+        message = (
+            f"{source}: r_max = {r_max:.4g} is applied to the data too, which changes them by Rw {change:.2g}"
+        )
+        if change < _MUCH_CHANGED:
+            log.info(message)
+        else:
+            log.warning(
+                "%s. That part, noise or order of longer range, is neither fitted nor counted in Rw. "
+                "Raise `r_max`, in a box at least twice as wide, to fit more.", message,
+            )  # fmt: skip
         if error is not None and reduced is not None:
             self._error = error.copy()
             self._error[known] = reduced * factor
