@@ -11,13 +11,13 @@ import os
 import resource
 import subprocess
 import sys
-import tempfile
 import time
 from pathlib import Path
 
 import numpy as np
 
 import mdopt
+from workloads import run_parts
 
 SQUARE = (lambda r: r**2, lambda r: 2 * r)
 LENNARD_JONES = (lambda r: 4 * (r**-12 - r**-6), lambda r: 24 * (r**-7 - 2 * r**-13))
@@ -113,7 +113,4 @@ def estimate(folder):
 if __name__ == "__main__":
     os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
     # A child's peak starts from its parent's, so the estimate goes first, while this process is small.
-    for part in estimate, speed, growth:
-        if part.__name__ in sys.argv[1:] or len(sys.argv) == 1:
-            with tempfile.TemporaryDirectory() as temporary:
-                part(Path(temporary))
+    run_parts(estimate, speed, growth)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import platform
 import re
+import sys
 import tempfile
 import time
 from collections.abc import Callable
@@ -98,3 +99,14 @@ def hardware() -> str:
 
     names = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     return f"{names[0] if names else platform.machine()}, {REGISTER_BITS}-bit vectors"
+
+
+def run_parts(*parts: Callable[[Path], None]) -> None:
+    """Call those that the command line names, or all, each with a scratch folder."""
+    if unknown := set(sys.argv[1:]) - {part.__name__ for part in parts}:
+        sys.exit(f"there is no part {min(unknown)!r}; choose from {', '.join(p.__name__ for p in parts)}")
+    print(hardware(), flush=True)
+    for part in parts:
+        if part.__name__ in sys.argv[1:] or len(sys.argv) == 1:
+            with tempfile.TemporaryDirectory() as folder:
+                part(Path(folder))

@@ -70,4 +70,4 @@ def backend(request):
     try:
         return _cuda_backend(None)
     except DeviceError as error:
-        pytest.skip(str(error).splitlines()[0])
+        pytest.skip(f"needs a GPU: {str(error).splitlines()[0]}")

@@ -13,7 +13,10 @@ from mdopt.cli import options
 @click.argument("name", required=False)
 @click.argument("folder", metavar="[DIR]", type=options.PATH, default=".")
 def command(name: str | None, folder: Path) -> None:
-    """List the examples, or copy one out as DIR/NAME.toml with its data."""
+    """List the examples, or copy one out.
+
+    It becomes DIR/NAME.toml, with its data beside it.
+    """
     from mdopt import examples
 
     if name is None:
