@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 @click.option("--kind", metavar="KIND", help="What TABLE holds: g(r) by default, xi(r), S(Q), ...")
 @options.output
 @options.overrides
-@click.option("--resume", is_flag=True, help="Continue the output, or start afresh if there is none.")
+@options.resume
 @options.overwrite
 @options.device
 @options.threads
@@ -48,16 +48,15 @@ def command(
     atexit.register(gc.freeze)  # or the last collection spends a third of a second on numba's objects
     with Interruptions() as interruptions:  # before the slow imports, so that an early signal counts too
         from mdopt.io.atomic import check_output
-        from mdopt.runs.loop import run_fit
+        from mdopt.runs.fit_job import FitJob
+        from mdopt.runs.loop import run_job
         from mdopt.runs.team import assemble
 
         with assemble() as team:
-            if resume and overwrite:
-                raise InputError("--resume keeps the output and --overwrite replaces it. Give one of them.")
             config = _config(source, target, kind, options.with_compute(overrides, device, threads))
             path = output or config.output.file or Path(f"{source.stem}.h5md")
             team.lead(lambda: check_output(path, overwrite=True, inputs=[source, *config.inputs]))
-            outcome = run_fit(config, path, interruptions, team, resume, overwrite, quiet)
+            outcome = run_job(FitJob(), config, path, interruptions, team, resume, overwrite, quiet)
     if team.leads:
         click.echo(outcome.summary)
     if not outcome.finished:

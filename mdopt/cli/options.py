@@ -27,6 +27,7 @@ overrides = click.option(
     multiple=True,
     help="Change a key of the config, as in --set fit.max_evaluations=50.",
 )
+resume = click.option("--resume", is_flag=True, help="Continue the output, or start afresh if there is none.")
 overwrite = click.option("--overwrite", is_flag=True, help="Replace the output if it exists.")
 device = click.option("--device", type=click.Choice(["auto", "cpu", "cuda"]), help="Where to compute.")
 threads = click.option(

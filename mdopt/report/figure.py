@@ -43,7 +43,8 @@ def render(study: Study, geometry: Geometry, kind: str) -> bytes:
     upper_rows, lower_rows = math.ceil(len(targets) / 2) or 1, math.ceil(len(small) / columns)
     heights = [_UPPER_ROW * upper_rows, _LOWER_ROW * lower_rows]
     figure = Figure((_WIDTH, sum(heights)))
-    upper, lower = figure.subfigures(2, height_ratios=heights)
+    halves = figure.add_gridspec(2, height_ratios=heights)
+    upper, lower = figure.add_subfigure(halves[0]), figure.add_subfigure(halves[1])
     letters = iter(string.ascii_lowercase)
 
     def fill(axes: Axes, title: str, draw: Callable[[Axes], Any]) -> None:

@@ -11,6 +11,7 @@ import numpy as np
 from mdopt.report.geometry import Geometry
 from mdopt.report.study import Run, Study
 from mdopt.runs.record import Curve
+from mdopt.sampling.mixing import CORRELATED
 from mdopt.units import conversion
 
 _SHORTEST_BOND = 0.65
@@ -41,31 +42,28 @@ def _of_run(run: Run) -> Iterator[tuple[str, str]]:
         yield "tolerance", f"The tolerance of {run.tolerance:g} was not reached."
     if record.closest_pair == 0:
         yield "coincident", "Overlap: two particles are at the same place."
+    if (overlap := max(record.overlaps, default=0)) > CORRELATED:
+        yield "correlated", f"The frames are not independent: {overlap:.0%} of the particles stay in place."
     for verdict in record.verdicts:
         if not verdict["met"]:
-            yield (
-                f"restraint {verdict['name']}",
-                f"Restraint {verdict['name']} is not met: {verdict['text']}.",
-            )
+            name = verdict["name"]
+            yield f"restraint {name}", f"Restraint {name} is not met: {verdict['text']}."
     for name, curve in record.targets.items():
-        # χ²/n of a right model scatters around 1 by √(2/n).
-        if curve.chi_squared is not None and curve.chi_squared < max(
-            0.5, 1 - 2 * math.sqrt(2 / len(curve.x))
-        ):
-            yield (
-                f"tight {name}",
-                (
-                    f"Target {name} is fitted more tightly than its error bars allow (χ²/n = {curve.chi_squared:.2g}): "
-                    "the model follows the noise, or the errors are overstated."
-                ),
-            )
-        if inside := _inside_core(curve):
-            yield (
-                f"core {name}",
-                (
-                    f"Overlap: the model has pairs at r = {inside[0]:.3g}, but target {name} has none up to {inside[1]:.3g}."
-                ),
-            )
+        yield from _of_target(name, curve)
+
+
+def _of_target(name: str, curve: Curve) -> Iterator[tuple[str, str]]:
+    # χ²/n of a right model scatters around 1 by √(2/n).
+    if curve.chi_squared is not None and curve.chi_squared < max(0.5, 1 - 2 * math.sqrt(2 / len(curve.x))):
+        text = (
+            f"Target {name} is fitted more tightly than its error bars allow "
+            f"(χ²/n = {curve.chi_squared:.2g}): the model follows the noise, or the errors are overstated."
+        )
+        yield f"tight {name}", text
+    if inside := _inside_core(curve):
+        r, core = inside
+        text = f"Overlap: the model has pairs at r = {r:.3g}, but target {name} has none up to {core:.3g}."
+        yield f"core {name}", text
 
 
 def _inside_core(curve: Curve) -> tuple[float, float] | None:

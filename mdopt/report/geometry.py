@@ -25,7 +25,7 @@ Pair = tuple[str, str]
 
 
 def _lists() -> dict:
-    return field(default_factory=lambda: defaultdict(list))
+    return defaultdict(list)
 
 
 @dataclass(eq=False)
@@ -41,13 +41,13 @@ class Geometry:
     count: int = 0
     shells: list[Shell] = field(default_factory=list)
     corners: list[Corner] = field(default_factory=list)
-    partials: dict[Pair, list[np.ndarray]] = _lists()
-    closest: dict[Pair, list[float]] = _lists()
+    partials: dict[Pair, list[np.ndarray]] = field(default_factory=_lists)
+    closest: dict[Pair, list[float]] = field(default_factory=_lists)
     """Infinite where the two species have no pair among the near ones."""
-    nearest: dict[str, list[np.ndarray]] = _lists()
+    nearest: dict[str, list[np.ndarray]] = field(default_factory=_lists)
     """The share of a species whose nearest neighbour lies in each bin."""
-    coordination: dict[Shell, list[np.ndarray]] = _lists()
-    angles: dict[Corner, list[np.ndarray]] = _lists()
+    coordination: dict[Shell, list[np.ndarray]] = field(default_factory=_lists)
+    angles: dict[Corner, list[np.ndarray]] = field(default_factory=_lists)
     bonds: list[Listing] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
@@ -93,7 +93,9 @@ def _bins(study: Study, structure: Structure) -> tuple[Bins, np.ndarray]:
         return Bins(edges[:-1], edges[1:], True), nearest
     reach = float(np.clip(structure.widths.min() / 2, 2 * spacing, 4.5 * spacing))
     edges = np.linspace(0, reach, 1 + round(reach / spacing * (60 if structure.count > 500 else 30)))
-    return Bins(edges[:-1], edges[1:], False), np.linspace(0, 1.6 * spacing, 257 if structure.count > 2000 else 97)
+    return Bins(edges[:-1], edges[1:], False), np.linspace(
+        0, 1.6 * spacing, 257 if structure.count > 2000 else 97
+    )
 
 
 def _add(geometry: Geometry, structure: Structure, study: Study) -> None:
@@ -125,9 +127,9 @@ def _add(geometry: Geometry, structure: Structure, study: Study) -> None:
             geometry.partials[pair].append(g)
             centres = min(sizes[names.index(name)] for name in pair) / (2 if pair[0] == pair[1] else 1)
             if not bins.logarithmic and (
-                shell := first_shell(bins.centres, g, counts[channel].cumsum() / centres)
+                found := first_shell(bins.centres, g, counts[channel].cumsum() / centres)
             ):
-                first_shells[pair] = shell
+                first_shells[pair] = found
     if geometry.count == 0:
         asked = [each for each in study.runs[0].asked if set(each.species) <= set(names)]
         for each in asked:
@@ -137,8 +139,8 @@ def _add(geometry: Geometry, structure: Structure, study: Study) -> None:
     # Far enough for the closest pair of every two species, unless that makes too many pairs.
     firsts = edges[1:][(counts > 0).argmax(axis=1)]
     cheap = firsts[firsts <= edges[1:][counts.sum(axis=0).cumsum() < _MOST_LISTED].max(initial=0)]
-    arms = [*geometry.shells, *(arm for corner in geometry.corners for arm in corner[:2])]
-    cutoff = max([1e-6 * structure.spacing, *cheap, *(arm.cutoff for arm in arms)])  # type: ignore[union-attr]
+    arms = [*geometry.shells, *(arm for corner in geometry.corners for arm in (corner.left, corner.right))]
+    cutoff = max([1e-6 * structure.spacing, *cheap, *(arm.cutoff for arm in arms)])
     near = Neighbours(engine.neighbours(positions, cutoff).listing(), structure.types, names)
     closest = np.full(engine.system.channels, np.inf)
     np.minimum.at(closest, channel_of(*near.ends), near.distances)
@@ -154,6 +156,6 @@ def _add(geometry: Geometry, structure: Structure, study: Study) -> None:
     furthest = float(geometry.nearest_edges[-1])
     nearest = engine.neighbours(positions, furthest).nearest()
     for number, name in enumerate(names):
-        found = nearest[(structure.types == number) & (nearest < furthest)]
-        geometry.nearest[name].append(np.histogram(found, geometry.nearest_edges)[0] / sizes[number])
+        distances = nearest[(structure.types == number) & (nearest < furthest)]
+        geometry.nearest[name].append(np.histogram(distances, geometry.nearest_edges)[0] / sizes[number])
     geometry.count += 1

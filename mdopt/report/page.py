@@ -20,7 +20,8 @@ from mdopt.report.style import encode, unit_symbol
 
 _HEAD = Markup(
     '<meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">'
-    "<meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; img-src data:; style-src 'unsafe-inline'\">"
+    '<meta http-equiv="Content-Security-Policy" '
+    "content=\"default-src 'none'; img-src data:; style-src 'unsafe-inline'\">"
 )
 _MOST_TARGETS = 24
 _THIRD, _HALF, _WHOLE = (3.5, 2.3), (5.3, 2.7), (10.8, 4.2)
@@ -97,15 +98,15 @@ def _targets(study: Study, geometry: Geometry) -> Iterable[Markup]:
 
     several = {
         "fit": "",
-        "sample": " The model is the mean over the sample, whose noise is smaller than one snapshot's.",
+        "sample": " Lines are means over the frames, and their range is shaded.",
         "batch": " Lines are means over the runs, and their range is shaded.",
     }
     return [
         tables.targets(targets),
         _grid(map(plot, targets[:_MOST_TARGETS]), "halves"),
         _note(
-            "Models come from exact distances. Counting noise is how far one true snapshot of this size lies from "
-            "its own ensemble's mean: an Rw below it does not show a truer structure."
+            "Models come from exact distances. Counting noise is how far one true snapshot of this size "
+            "lies from its own ensemble's mean: an Rw below it does not show a truer structure."
             + several[study.kind]
             + f" The first {_MOST_TARGETS} targets are plotted." * (len(targets) > _MOST_TARGETS)
         ),
@@ -140,8 +141,8 @@ def _structure(study: Study, geometry: Geometry) -> Iterable[Markup]:
     nearest = _plot("Nearest neighbour", "of each particle", _HALF, panels.nearest, geometry)
     beside = tag("div", nearest, table(["Pair", f"Closest distance{f' ({unit})' if unit else ''}"], rows))
     notes = geometry.notes + [
-        f"The picture is of the first structure. From here on, lines and bars are means over {geometry.count} "
-        "structures, and shading and whiskers give their range."
+        "The picture is of the first structure. From here on, lines and bars are means over "
+        f"{geometry.count} structures, and shading and whiskers give their range."
     ] * (geometry.count > 1)
     pictured = _captioned(figure, "From above:", caption, "png")
     return [_grid([pictured, beside], "halves"), *map(_note, notes)]

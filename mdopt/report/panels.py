@@ -1,4 +1,4 @@
-"""The plots that the page and the figure share. Several structures show as their mean, with their range shaded."""
+"""The plots of both page and figure. Several structures show as their mean, with their range shaded."""
 
 from __future__ import annotations
 
@@ -44,7 +44,7 @@ def counting_noise(curve: Curve, dimensions: int) -> np.ndarray:
 def target(top: Axes, bottom: Axes, fitted: Fitted, geometry: Geometry) -> None:
     """Data and model above, and their difference below."""
     curve, structure = fitted.first, geometry.structure
-    x, models, few = curve.x, np.array([each.model for each in fitted.curves]), len(curve.x) <= 60
+    x, models, few = curve.x, fitted.models, len(curve.x) <= 60
     noise, scale = counting_noise(curve, structure.dimensions), np.ones(len(curve.x))
     if fitted.logarithmic:
         scale = np.where(noise > 0, noise, np.nan)
@@ -103,7 +103,9 @@ def convergence(axes: Axes, study: Study, of_loss: bool) -> None:
     if len(values) and values.min() > 0:
         axes.set_yscale("log")
         if values.max() < 300 * values.min():
-            axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)) if values.max() > 3 * values.min() else MaxNLocator(4))
+            axes.yaxis.set_major_locator(
+                LogLocator(subs=(1, 2, 5)) if values.max() > 3 * values.min() else MaxNLocator(4)
+            )
             axes.yaxis.set_major_formatter("{x:g}")
             axes.yaxis.set_minor_formatter("")
     if not several:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import EllipseCollection, LineCollection
@@ -58,7 +60,9 @@ def draw(axes: Axes, geometry: Geometry) -> str:
         _balls(axes, points[rows], sizes, colours[types], haze[rows, None])
     else:
         size = float(np.clip(8000 / max(len(rows), 1), 0.25, 5))
-        axes.scatter(*points[rows].T, s=size, c=colours[types], linewidths=0, rasterized=True)
+        axes.scatter(
+            points[rows, 0], points[rows, 1], s=size, c=colours[types], linewidths=0, rasterized=True
+        )
 
     corners = (np.array([[0, 0], [1, 0], [1, 1], [0, 1]]) * window) @ box[:2, :2]
     axes.add_patch(Polygon(corners, fill=False, edgecolor="#8b939c", linewidth=0.6, zorder=0))
@@ -67,10 +71,8 @@ def draw(axes: Axes, geometry: Geometry) -> str:
     axes.set_xlabel(axis_label("x", structure.length_unit))
     axes.spines[:].set_visible(False)
     if len(structure.names) > 1:
-        marks = [
-            Line2D([], [], ls="", marker="o", mew=0.4, mec=INK, mfc=colours[structure.names.index(name)], label=joined(name))
-            for name in geometry.names
-        ]  # fmt: skip
+        dot = partial(Line2D, [], [], ls="", marker="o", mew=0.4, mec=INK)
+        marks = [dot(mfc=colours[structure.names.index(name)], label=joined(name)) for name in geometry.names]
         axes.legend(
             handles=marks, loc="upper left", bbox_to_anchor=(1, 1), borderaxespad=0, handletextpad=0.1
         )

@@ -59,9 +59,9 @@ def choose(
     """Those that restraints name, and then those between the species that are each other's nearest."""
     shells = [Shell(each.species[0], each.species[1], *each[1:]) for each in asked if len(each.species) == 2]
     corners = [
-        Corner(*(Shell(each.species[1], end, each.cutoff) for end in each.species[::2]), wanted=each.value)  # type: ignore[misc]
-        for each in asked
-        if len(each.species) == 3
+        Corner(Shell(species[1], species[0], cutoff), Shell(species[1], species[2], cutoff), degrees)
+        for species, cutoff, degrees in asked
+        if len(species) == 3
     ]
     shortest = {
         name: min(peak for pair, (peak, _) in first_shells.items() if name in pair)

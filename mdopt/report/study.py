@@ -33,11 +33,14 @@ class Asked(NamedTuple):
 class Run:
     path: Path
     record: Record
-    is_sample: bool
     frames: int
     particles: int
     asked: list[Asked]
     tolerance: float
+
+    @property
+    def is_sample(self) -> bool:
+        return self.record.command == "sample"
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,6 +53,11 @@ class Fitted:
     @property
     def first(self) -> Curve:
         return self.curves[0]
+
+    @property
+    def models(self) -> np.ndarray:
+        """(structures, rows): one for each fit, and one for each frame of a sample."""
+        return np.vstack([each.model if each.models is None else each.models for each in self.curves])
 
     @property
     def logarithmic(self) -> bool:
@@ -104,6 +112,7 @@ def _read_run(path: Path) -> Run:
                 curve.model,
                 curve.baseline,
                 curve.x if curve.error is None else curve.error,
+                *(() if curve.models is None else curve.models),
             ]
             if np.array([curve.x, *rows], float).ndim != 2 or not len(curve.x):
                 raise ValueError(f"target {name} is no curve")
@@ -124,10 +133,7 @@ def _read_run(path: Path) -> Run:
             if each["kind"] == kind
         ]
         frames, particles, _ = member(file, "particles/trajectory/position/value").shape
-        is_sample = member(file, "mdopt").attrs.get("command") == "sample"
-        return Run(
-            path, record, is_sample, frames, particles, asked, float(config["fit"].get("tolerance", 0))
-        )
+        return Run(path, record, frames, particles, asked, float(config["fit"].get("tolerance", 0)))
 
 
 def read_study(path: Path) -> Study:

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 
 import matplotlib.style
 from matplotlib.figure import Figure
+from matplotlib.rcsetup import cycler
 
 INK, MODEL, ACCENT, FAINT = "#22272e", "#d1491f", "#1b6ca8", "#dde2e8"
 PALETTE = ["#1b6ca8", "#d1491f", "#1a936f", "#e0a010", "#8c5ba6", "#56b4e9", "#7a5230", "#666d75"]
@@ -25,7 +26,7 @@ _SETTINGS = {
     "axes.xmargin": 0,
     "axes.formatter.limits": (-4, 5),
     "axes.formatter.useoffset": False,
-    "axes.prop_cycle": matplotlib.cycler(color=PALETTE),
+    "axes.prop_cycle": cycler(color=PALETTE),
     "lines.linewidth": 1.2,
     "xtick.labelsize": 8,
     "ytick.labelsize": 8,

@@ -13,7 +13,8 @@ from mdopt.report.geometry import Geometry
 from mdopt.report.markup import Markup, table, tag
 from mdopt.report.study import Fitted, Study
 from mdopt.report.style import unit_symbol
-from mdopt.runs.record import Record
+from mdopt.runs.record import Curve, Record
+from mdopt.targets.base import Comparison
 
 _MOST_ROWS = 500
 
@@ -27,7 +28,7 @@ def span(values: Iterable[float | None], form: str = ".3g") -> str:
 def _ending(record: Record) -> str:
     return (
         f"{record.status} ({record.stop_reason})"
-        if record.stop_reason not in ("", record.status)
+        if record.stop_reason not in ("", "count")
         else str(record.status)
     )
 
@@ -36,11 +37,13 @@ def headline(study: Study, geometry: Geometry) -> Markup:
     structure, records = geometry.structure, [run.record for run in study.runs]
     unit, composition = unit_symbol(structure.length_unit), structure.composition
     statuses = Counter(str(record.status) for record in records)
+    overlaps = [100 * each for record in records for each in record.overlaps]
     facts = {
         "Status": ", ".join(f"{n:,} {each}" for each, n in statuses.items())
         if study.kind == "batch"
         else _ending(records[0]),
         "Structures": f"{len(study.results):,}" * (study.kind == "sample"),
+        "In place from frame to frame": f"{span(overlaps, '.1f')}%" * bool(overlaps),
         "Particles": ", ".join(f"{composition[name]:,} {name}" for name in geometry.names)
         + f" of {structure.count:,}" * (len(geometry.names) < len(composition)),
         "Box": f"{' × '.join(f'{side:.4g}' for side in np.linalg.norm(structure.box, axis=1))} {unit}",
@@ -83,9 +86,11 @@ def targets(fitted: Sequence[Fitted]) -> Markup:
         [
             each.name,
             each.first.kind,
+            span(curve.rw for curve in each.curves),
+            span(rw for curve in each.curves for rw in _rw_of_frames(curve)),
             *(
                 span(getattr(curve, key) for curve in each.curves)
-                for key in ("rw", "counting_noise", "chi_squared", "worst_bin")
+                for key in ("counting_noise", "chi_squared", "worst_bin")
             ),
             ", ".join(
                 f"{key} {span((curve.fitted.get(key) for curve in each.curves), '.4g')}"
@@ -94,9 +99,14 @@ def targets(fitted: Sequence[Fitted]) -> Markup:
         ]
         for each in fitted[:_MOST_ROWS]
     ]
-    return table(
-        ["Target", "Kind", "Rw", "Counting noise, as Rw", "χ²/n", "Worst bin, in √count", "Fitted"], rows
-    )
+    sampled = any(curve.models is not None for each in fitted for curve in each.curves)
+    rws = ["Rw of the mean" if sampled else "Rw", "Rw of single frames", "Counting noise, as Rw"]
+    return table(["Target", "Kind", *rws, "χ²/n", "Worst bin, in √count", "Fitted"], rows)
+
+
+def _rw_of_frames(curve: Curve) -> list[float]:
+    models = () if curve.models is None else curve.models
+    return [Comparison(curve.x, curve.reference, model, curve.baseline).rw for model in models]
 
 
 def _met(met: bool, otherwise: str = "not met") -> Markup:
@@ -134,9 +144,7 @@ def provenance(study: Study) -> list[Markup]:
             ([tag("code", path), tag("code", digest)] for path, digest in list(hashes)[:_MOST_ROWS]),
         ),
         tag("details", tag("summary", f"Summary{whose}"), tag("pre", record.summary), open=""),
-        tag(
-            "details", tag("summary", f"Config{whose}, with defaults filled in"), tag("pre", config)
-        ),
+        tag("details", tag("summary", f"Config{whose}, with defaults filled in"), tag("pre", config)),
         tag(
             "p",
             ", ".join(f"{name} {version}" for name, version in dict(record.versions).items()),

@@ -1,4 +1,4 @@
-"""A fit's output file, which is also its checkpoint."""
+"""A run's output file, which is also its checkpoint."""
 
 from __future__ import annotations
 
@@ -83,15 +83,15 @@ def save(
         if result is not None:
             record.write_targets(file, problem.targets, result.assessment.comparisons)
             record.write_verdicts(file, result.assessment.verdicts, result.closest_pair)
-        group = file.create_group("mdopt/state")
-        group.attrs.update(thinning=trajectory.thinning, ends_on_frame=state.evaluations in trajectory.frames)
-        _write_state(group, state, problem.backend)
+        write_state(file, state, trajectory, problem.backend)
 
     write_hdf5_atomically(path, fill)
 
 
-def _write_state(group: h5py.Group, state: State, backend: Backend) -> None:
+def write_state(file: h5py.File, state: State, trajectory: Trajectory, backend: Backend) -> None:
     """JSON keeps every Python number exactly, and its type; arrays become datasets that it refers to."""
+    group = file.create_group("mdopt/state")
+    group.attrs.update(thinning=trajectory.thinning, ends_on_frame=state.evaluations in trajectory.frames)
     arrays = group.create_group("arrays")
 
     def encoded(value: Any, name: str) -> Any:
@@ -113,12 +113,16 @@ def _write_state(group: h5py.Group, state: State, backend: Backend) -> None:
 def load(path: Path) -> Checkpoint:
     with record.open_output(path) as file:
         if (group := member(file, "mdopt/state")) is None:
-            raise InputError(f"{path} was not written by `mdopt fit`. Choose another output.")
+            raise InputError(
+                f"{path} was not written by `mdopt fit` or `mdopt sample`. Choose another output."
+            )
         arrays = member(group, "arrays")
         steps, positions = record.read_array(file, f"{_POSITIONS}/step"), member(file, f"{_POSITIONS}/value")
-        kept = range(1, len(steps) - 1 + bool(group.attrs["ends_on_frame"]))
+        saved, kept = record.record_in(file), range(len(steps))
+        if saved.command == "fit":  # its start and its latest positions are not of the trajectory
+            kept = range(1, len(steps) - 1 + bool(group.attrs["ends_on_frame"]))
         return Checkpoint(
-            record.record_in(file),
+            saved,
             json.loads(_verified(group, "fields")),
             {name: _verified(arrays, name) for name in arrays},
             Trajectory({int(steps[row]): positions[row] for row in kept}, int(group.attrs["thinning"])),

@@ -1,4 +1,4 @@
-"""A fit that saves itself as it goes, stops when asked, and takes up where it left off."""
+"""A run that saves itself as it goes, stops when asked, and takes up where it left off."""
 
 from __future__ import annotations
 
@@ -7,25 +7,22 @@ import logging
 import math
 import os
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from mdopt.config.fields import seconds
 from mdopt.config.schema import Config
 from mdopt.devices import device_errors
 from mdopt.errors import InputError, RunError
-from mdopt.fitting import Fit, Result
 from mdopt.problem import Problem
 from mdopt.runs import checkpoint
 from mdopt.runs.checkpoint import Checkpoint
 from mdopt.runs.claim import Claim, claim_output
+from mdopt.runs.job import Entry, Job
 from mdopt.runs.progress import Progress
 from mdopt.runs.provenance import Provenance
 from mdopt.runs.record import Status
-from mdopt.runs.resuming import has_work_left
 from mdopt.runs.signals import Interruptions
 from mdopt.runs.team import Team
-from mdopt.runs.trajectory import Trajectory
-from mdopt.summary import summarise
 
 log = logging.getLogger(__name__)
 
@@ -35,7 +32,8 @@ class Outcome(NamedTuple):
     summary: str
 
 
-def run_fit(
+def run_job(
+    job: Job,
     config: Config,
     path: Path,
     interruptions: Interruptions,
@@ -44,6 +42,8 @@ def run_fit(
     overwrite: bool = False,
     quiet: bool = False,
 ) -> Outcome:
+    if resume and overwrite:
+        raise InputError("--resume keeps the output and --overwrite replaces it. Give one of them.")
     with contextlib.ExitStack() as stack, device_errors():
         claims: list[Claim] = []  # only the leader has one
 
@@ -58,17 +58,18 @@ def run_fit(
             return Provenance.of(config), saved
 
         provenance, saved = team.lead(begin)
-        if saved is not None and not has_work_left(path, saved.record, provenance):
-            log.info("%s is finished and is left as it is. Raise fit.max_evaluations to carry on.", path)
+        if saved is not None and not job.has_work_left(path, saved, provenance):
+            log.info("%s is finished and is left as it is. Raise %s to carry on.", path, job.limit)
             return Outcome(True, f"{saved.record.summary}\noutput: {path}")
         problem = Problem(config, team.backend(config.compute))
-        run = _Run(problem, path, provenance, saved, claims, interruptions, team)
+        run = _Run(job, problem, path, provenance, saved, claims, interruptions, team)
         return run.to_the_end(quiet or not team.leads)
 
 
 class _Run:
     def __init__(
         self,
+        job: Job,
         problem: Problem,
         path: Path,
         provenance: Provenance,
@@ -80,20 +81,18 @@ class _Run:
         self._path, self._provenance, self._claims = path, provenance, claims
         self._interruptions, self._team, self._config = interruptions, team, problem.config
         self._target = Path(os.path.realpath(path))  # users' code may change the working directory
-        self._fit = Fit(problem, saved.state(problem.backend) if saved else None)
-        self._trajectory = saved.frames(problem.structure.box) if saved else Trajectory()
+        self._job, self._backend = job, problem.backend
+        job.begin(problem, saved, team.leads)
         self._earlier_seconds = saved.record.seconds if saved else 0.0
         self._time_limit = seconds(limit) if (limit := problem.config.fit.max_time) else math.inf
-        self._saved_at, self._first = interruptions.elapsed, self._fit.state.evaluations
+        self._saved_at, self._first = interruptions.elapsed, job.state.evaluations
         if saved:
             log.info("resuming %s after %s evaluations", path, f"{self._first:,}")
-        if self._fit.state.stop_reason:
-            self._fit.carry_on()
 
     def to_the_end(self, quiet: bool) -> Outcome:
-        state, time_left = self._fit.state, self._time_limit - self._interruptions.elapsed
-        with Progress(self._config.fit.max_evaluations, quiet, time_left) as progress:
-            while state.stop_reason is None:
+        job, state = self._job, self._job.state
+        with Progress(job.budget, quiet, self._time_limit - self._interruptions.elapsed) as progress:
+            while (reason := job.stop_reason) is None:
                 cause, save_is_due = self._consult()
                 if cause:
                     note = (
@@ -104,11 +103,11 @@ class _Run:
                 if save_is_due:
                     self._save("running", "", f"running, {state.evaluations:,} evaluations so far")
                 self._step(progress)
-            return Outcome(True, f"{self._save('finished', state.stop_reason)}\noutput: {self._path}")
+            return Outcome(True, f"{self._save('finished', reason)}\noutput: {self._path}")
 
     def _consult(self) -> tuple[str | None, bool]:
         """Why to stop, if at all, and whether to save. Ranks have their own clocks and signals."""
-        every, done = self._config.output.checkpoint_every, self._fit.state.evaluations
+        every, done = self._config.output.checkpoint_every, self._job.state.evaluations
         now, cause = self._interruptions.elapsed, self._interruptions.signal
         due = done % every == 0 if isinstance(every, int) else now - self._saved_at >= seconds(every)
         # The first save is early, so that a disk without room is found before time is spent.
@@ -117,7 +116,7 @@ class _Run:
             cause = "max_time"
         if self._team.size == 1:
             return cause, due
-        mark = self._fit.problem.backend.dot(self._fit.positions, self._fit.positions)
+        mark = self._backend.dot(self._job.positions, self._job.positions)
         causes, dues, marks = zip(*self._team.gather((cause, due, mark)), strict=True)
         if len(set(marks)) > 1:
             raise RunError(
@@ -127,17 +126,15 @@ class _Run:
         return next(filter(None, causes), None), dues[0]
 
     def _step(self, progress: Progress) -> None:
-        fit, state, stage = self._fit, self._fit.state, self._fit.stage.name
+        job, state, activity = self._job, self._job.state, self._job.activity
         try:
-            fit.step()
+            estimates = job.step()
         except RunError as error:
             if self._team.all_failed():
                 self._rescue(error)
             raise
-        if self._team.leads and self._trajectory.wants(state.evaluations, self._config.output.frame_every):
-            self._trajectory.add(state.evaluations, fit.problem.backend.to_host(fit.positions))
-        if fit.estimates:
-            progress.update(state.evaluations, stage, [each.rw for each in fit.estimates])
+        if estimates:
+            progress.update(state.evaluations, activity, [each.rw for each in estimates])
         for claim in self._claims:
             claim.progress = {"evaluations": state.evaluations, "stage": state.stage}
 
@@ -145,30 +142,20 @@ class _Run:
         """Keep the last good state, even if what broke the step also prevents judging it."""
         result = None
         with contextlib.suppress(Exception):
-            result = self._fit.result()
+            result = self._job.result()
         note = f"failed: {error}"
-        summary = note if result is None else f"{summarise(self._fit.problem, result)}\n{note}"
+        summary = note if result is None else f"{self._job.summarise(result)}\n{note}"
         self._team.lead(lambda: self._write(result, "interrupted", "error", summary))
 
     def _save(self, status: Status, reason: str, note: str = "") -> str:
-        result = self._fit.result()
-        summary = f"{summarise(self._fit.problem, result)}\n{note}".strip()
+        result = self._job.result()
+        summary = f"{self._job.summarise(result)}\n{note}".strip()
         self._team.lead(lambda: self._write(result, status, reason, summary))
         self._saved_at = self._interruptions.elapsed
         return summary
 
-    def _write(self, result: Result | None, status: Status, reason: str, summary: str) -> None:
+    def _write(self, result: Any, status: Status, reason: str, summary: str) -> None:
         for claim in self._claims:
             claim.confirm()
         spent = self._earlier_seconds + self._interruptions.elapsed
-        checkpoint.save(
-            self._target,
-            self._fit,
-            result,
-            self._trajectory,
-            self._provenance,
-            status,
-            reason,
-            summary,
-            spent,
-        )
+        self._job.save(self._target, result, Entry(self._provenance, status, reason, summary, spent))

@@ -21,9 +21,12 @@ def clock(seconds: float) -> str:
 
 
 class Progress:
-    """Counts evaluations up to `total`, which a run need not reach. `seconds` is the most it may take."""
+    """Counts evaluations up to `total`, if one is known; a run need not reach it.
 
-    def __init__(self, total: int, quiet: bool = False, seconds: float = math.inf) -> None:
+    `seconds` is the most it may take.
+    """
+
+    def __init__(self, total: int | None, quiet: bool = False, seconds: float = math.inf) -> None:
         self._total, self._quiet, self._started = total, quiet, time.monotonic()
         self._deadline = self._started + seconds
         self._recent: deque[tuple[float, int]] = deque(maxlen=30)
@@ -48,12 +51,13 @@ class Progress:
         now = time.monotonic()
         self._recent.append((now, done))
         shown = " ".join(f"{rw:.3g}" for rw in rws) if len(rws) <= 3 else f"{max(rws):.3g} at worst"
-        parts = [f"{done:,}/{self._total:,}", f"Rw≈{shown}"]
+        parts = [f"{done:,}/{self._total:,}" if self._total else f"{done:,}", f"Rw≈{shown}"]
         then, done_then = self._recent[0]
         if now > then and done > done_then:
             rate = (done - done_then) / (now - then)
-            left = max(0, min((self._total - done) / rate, self._deadline - now))
-            parts += [f"{rate:.{0 if rate >= 100 else 1 if rate >= 1 else 3}f}/s", f"≤{clock(left)} left"]
+            parts.append(f"{rate:.{0 if rate >= 100 else 1 if rate >= 1 else 3}f}/s")
+            if self._total:
+                parts.append(f"≤{clock(max(0, min((self._total - done) / rate, self._deadline - now)))} left")
         if self._live is not None:
             self._live.update(
                 self._live.task_ids[0], completed=done, description=stage, text="  ".join(parts)
@@ -73,7 +77,7 @@ class Progress:
             print(stamp + text, file=sys.stderr, flush=True)
 
 
-def _live_display(total: int) -> Any:
+def _live_display(total: int | None) -> Any:
     from rich.console import Console
     from rich.progress import BarColumn, TextColumn
     from rich.progress import Progress as Display

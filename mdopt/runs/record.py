@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 FORMAT_VERSION = 1
 
 Status = Literal["running", "interrupted", "finished"]
+Command = Literal["fit", "sample"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +41,8 @@ class Curve:
     chi_squared: float | None = None
     counting_noise: float | None = None
     fitted: dict[str, float] = field(default_factory=dict)
+    models: np.ndarray | None = None
+    """Of a sample: (frames, rows), whose mean is `model`."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,6 +65,9 @@ class Record:
     stages: list[str]
     history: np.ndarray
     """Rows of evaluation, index into `stages`, loss, then each target's smoothed Rw."""
+    command: Command = "fit"
+    overlaps: tuple[float, ...] = ()
+    """Of a sample: the share of the particles that stay in place from each frame to the next."""
 
 
 def write_record(
@@ -105,6 +111,15 @@ def write_verdicts(file: h5py.File, verdicts: Sequence[Any], closest_pair: float
     ours = file.require_group("mdopt")
     ours.attrs["closest_pair"] = closest_pair
     ours["verdicts"] = json.dumps([each._asdict() for each in verdicts], indent=1, default=np.generic.item)
+
+
+def write_sample(file: h5py.File, models: Mapping[str, np.ndarray], overlaps: Sequence[float]) -> None:
+    """After `write_targets`, if there are any `models`."""
+    ours = file.require_group("mdopt")
+    ours.attrs["command"] = "sample"
+    ours["overlaps"] = np.array(overlaps, float)
+    for name, rows in models.items():
+        ours["targets"][name]["models"] = rows
 
 
 def write_history(
@@ -169,6 +184,8 @@ def record_in(file: h5py.File) -> Record:
         stage=str(attrs.get("stage", "")),
         stages=[] if history is None else list(history.attrs["stages"]),
         history=np.empty((0, 3)) if history is None else read_array(ours, "history"),
+        command="sample" if attrs.get("command") == "sample" else "fit",
+        overlaps=tuple(map(float, read_array(ours, "overlaps"))) if "overlaps" in ours else (),
     )
 
 
@@ -179,7 +196,8 @@ def read_record(path: str | Path) -> Record:
 
 
 def _curve(group: h5py.Group) -> Curve:
-    arrays = {name: read_array(group, name) for name in ("x", "reference", "model", "baseline", "error")}
+    names = "x", "reference", "model", "baseline", "error", "models"
+    arrays = {name: read_array(group, name) for name in names}
     figures: dict[str, Any] = {
         name: float(group.attrs[name])
         for name in ("rw", "worst_bin", "chi_squared", "counting_noise")

@@ -43,7 +43,9 @@ def fit(folder, config=CONFIG, *settings, name="run"):
     r = np.arange(0.1, 9, 0.2)
     np.savetxt(folder / "g.dat", np.c_[r, (r > 3.2) * (1 + 1.5 * np.exp(-8 * (r - 3.8) ** 2)), 0 * r + 2])
     (folder / "run.toml").write_text(config)
-    result = run("fit", folder / "run.toml", "-o", folder / f"{name}.h5md", *(f"--set={each}" for each in settings))
+    result = run(
+        "fit", folder / "run.toml", "-o", folder / f"{name}.h5md", *(f"--set={each}" for each in settings)
+    )
     assert result.exit_code == 0, result.output
     return folder / f"{name}.h5md"
 
@@ -53,7 +55,9 @@ def saved(path, structure, frames=None, restraints=(), command="fit"):
     frames = frames or [structure.positions]
     with h5py.File(path, "w") as file:
         write_h5md(file, structure, frames, range(len(frames)))
-        write_record(file, Provenance({"fit": {}, "restraint": list(restraints)}, {}), "finished", "converged", 1)
+        write_record(
+            file, Provenance({"fit": {}, "restraint": list(restraints)}, {}), "finished", "converged", 1
+        )
         file["mdopt"].attrs["command"] = command
     return path
 
@@ -108,7 +112,7 @@ def test_the_page_is_whole_and_needs_nothing_else(finished):
     page, record = Page(finished.with_suffix(".html")), read_study(finished).record
     curve = record.targets["g"]
     for expected in (
-        *("Targets", "Convergence", "Partial pair", "Ar around Ar", "Ar–Ar–Ar", "more tightly than its error bars"),
+        *("Targets", "Convergence", "Partial pair", "Ar around Ar", "Ar–Ar–Ar", "more tightly than its"),
         *(f"{curve.rw:.3g}", f"{curve.counting_noise:.3g}", f"{record.closest_pair:.4g}"),
         *("max_evaluations = 40", *record.provenance.hashes.values()),
     ):  # fmt: skip
@@ -165,7 +169,9 @@ def test_rock_salt_has_its_known_shells_and_angles(tmp_path):
     pair = next(pair for pair in geometry.closest if set(pair) == {"Na"})
     assert geometry.closest[pair] == [pytest.approx(distances[distances > 0].min())]
     counts = np.histogram(distances[distances > 0], geometry.bins.edges)[0]
-    np.testing.assert_allclose(geometry.partials[pair][0], counts / (256 * 255 / side**3 * geometry.bins.volumes(3)))
+    np.testing.assert_allclose(
+        geometry.partials[pair][0], counts / (256 * 255 / side**3 * geometry.bins.volumes(3))
+    )
     assert findings(study, geometry) == []
 
 
@@ -182,7 +188,9 @@ def test_overlaps_are_found_from_radii_and_from_the_target(tmp_path):
     study = read_study(saved(tmp_path / "salt.h5md", salt))
     (warning,) = findings(study, measure_geometry(study))
     assert "Overlap" in warning and "pair is 1 apart" in warning
-    study = read_study(fit(tmp_path, CONFIG.replace("Ar =", "bead =").replace(", error = 3", ""), "fit.max_evaluations=1"))
+    study = read_study(
+        fit(tmp_path, CONFIG.replace("Ar =", "bead =").replace(", error = 3", ""), "fit.max_evaluations=1")
+    )
     (warning,) = findings(study, measure_geometry(study))
     assert "target g has none up to 3.1" in warning
 
@@ -193,7 +201,9 @@ def test_a_sample_in_two_dimensions_shows_its_spread(tmp_path):
     geometry = measure_geometry(read_study(path))
     (closest,) = geometry.closest.values()
     assert geometry.count == len(set(closest)) == 3
-    assert all(row.argmax() == 4 for rows in geometry.coordination.values() for row in rows) and geometry.shells
+    assert (
+        all(row.argmax() == 4 for rows in geometry.coordination.values() for row in rows) and geometry.shells
+    )
     assert run("report", path).exit_code == 0
     assert f"{min(closest):.4g} to {max(closest):.4g}" in Page(tmp_path / "sample.html").text
 
@@ -210,9 +220,13 @@ def test_a_batch_shows_its_spread_and_what_is_missing(tmp_path):
 def test_hostile_names_stay_text_with_many_species_and_logarithmic_bins(tmp_path):
     r = np.geomspace(0.3, 6, 8)
     np.savetxt(tmp_path / "xi.dat", np.c_[r, 2 / r - 0.5])
-    species = ", ".join(f"{json.dumps(name, ensure_ascii=False)} = {30 - n}" for n, name in enumerate([*HOSTILE, *"ABCDEFG"]))
+    species = ", ".join(
+        f"{json.dumps(name, ensure_ascii=False)} = {30 - n}" for n, name in enumerate([*HOSTILE, *"ABCDEFG"])
+    )
     target = f'[[target]]\nfile = "xi.dat"\nkind = "xi(r)"\nname = {json.dumps(HOSTILE[1] + HOSTILE[2])}\n'
-    structure = f"[structure]\ncomposition = {{ {species} }}\nbox = 20\nlength_unit = {json.dumps(HOSTILE[2])}\n"
+    structure = (
+        f"[structure]\ncomposition = {{ {species} }}\nbox = 20\nlength_unit = {json.dumps(HOSTILE[2])}\n"
+    )
     path = fit(tmp_path, structure + target, "fit.max_evaluations=5", name="<b>run")
     assert run("report", path, "-o", tmp_path / "f.png").exit_code == run("report", path).exit_code == 0
     page = Page(path.with_suffix(".html"))

@@ -1,0 +1,1 @@
+"""Structures drawn from the maximum-entropy ensemble that matches the targets on average."""
