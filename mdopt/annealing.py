@@ -1,7 +1,8 @@
 """Melting and cooling, to rearrange the bonds that descent cannot.
 
-Bonds change partners only while angles and minimum distances are soft and the data weigh little: a sharp first
-peak is a barrier to every change. So all of these harden together as the temperature falls.
+Bonds change partners only while every term is within some tens of kT. So the temperature stays at THERMAL, and
+it is the terms that harden: slowly from hot to warm, while the network forms, and then quickly to their final
+stiffness. The network is decided at short range, so only near pairs feel the data, which makes a step cheap.
 """
 
 from __future__ import annotations
@@ -10,12 +11,16 @@ import copy
 import logging
 from dataclasses import replace
 
+import numpy as np
+
 from mdopt import langevin
 from mdopt.objective import Objective
+from mdopt.optimizers.base import Memory
+from mdopt.pairs import Pullback
 from mdopt.problem import Problem
-from mdopt.restraints.base import Surroundings
+from mdopt.restraints.base import THERMAL, Surroundings
 from mdopt.restraints.coordination import Coordination
-from mdopt.stage import ANNEAL, FINAL
+from mdopt.stage import ANNEAL, FINAL, WARM
 from mdopt.state import State
 from mdopt.targets.base import Comparison
 from mdopt_kernels.interface import Array
@@ -24,15 +29,19 @@ log = logging.getLogger(__name__)
 
 SHARE = 0.6
 """Of the evaluations that are left when it begins."""
+_QUENCH = 0.08
+"""The share of its length that goes from warm to cold."""
 _FEWEST_EVALUATIONS = 200
 _TOLERATED, _NETWORK = 0.01, 0.1
 """Shares of centres with the wrong count: up to the first nothing is done, and up to the second, only warming."""
-_WARM = 0.7
+_WARMED = 0.75
 """The `melt` at which defects still move but the network keeps its shape."""
-_TEMPERATURES, _DATA_WEIGHTS = (0.005, 0.021), (1.0, 0.01)
-"""Cold and hot. A temperature is the loss that stands for kT per particle."""
-_KICK = 0.7
-_COOLING = 1.8
+_DATA_WEIGHTS = 1.0, 8 * THERMAL, 2 * THERMAL
+_KICK = 0.75
+_NEAR, _FADE = 2.8, 0.3
+"""Pairs feel the data up to this many spacings, less and less over this share of them."""
+_RECOUNT_EVERY = 100
+"""Steps between counts of the pairs beyond."""
 
 
 def _coordinations(problem: Problem) -> list[Coordination]:
@@ -49,7 +58,11 @@ def unmet_share(problem: Problem, positions: Array) -> float:
 
 def is_possible(problem: Problem) -> bool:
     goal = problem.config.fit
-    return goal.method == "auto" and goal.max_evaluations >= _FEWEST_EVALUATIONS and bool(_coordinations(problem))
+    return (
+        goal.method == "auto"
+        and goal.max_evaluations >= _FEWEST_EVALUATIONS
+        and bool(_coordinations(problem))
+    )
 
 
 def is_needed(problem: Problem, state: State) -> bool:
@@ -65,25 +78,43 @@ def is_over(state: State) -> bool:
 
 def step(problem: Problem, objective: Objective, state: State) -> list[Comparison]:
     """One evaluation and one move. `objective` is that of the stage ANNEAL. Returns the targets' estimates."""
-    memory, positions = state.memory, state.memory["positions"]
-    length = SHARE * (problem.config.fit.max_evaluations - state.stage_start)
+    memory, positions = dict(state.memory), state.memory["positions"]
+    length = max(SHARE * (problem.config.fit.max_evaluations - state.stage_start), 1)
     if "hottest" not in memory:
         share = unmet_share(problem, positions)
-        memory.update(hottest=1.0 if share > _NETWORK else _WARM, progress=0.0)
+        memory.update(hottest=1.0 if share > _NETWORK else _WARMED, progress=0.0)
         log.info(
             "%.3g%% of centres have the wrong coordination, so the structure is %s and cooled over %s evaluations",
             100 * share, "melted" if share > _NETWORK else "warmed", f"{length:,.0f}",
         )  # fmt: skip
-    # Most of the time goes to the upper third, where defects find each other.
-    stage = replace(ANNEAL, melt=memory["hottest"] * (1 - memory["progress"] ** _COOLING))
-    softened, trust = copy.copy(objective), stage.between(*_DATA_WEIGHTS)
-    softened.stage = stage
+    melt = np.interp(memory["progress"], [0, 1 - _QUENCH, 1], [memory["hottest"], WARM, 0])
+    softened = copy.copy(objective)
+    softened.stage = replace(ANNEAL, melt=float(melt))
 
-    weights, pullback = softened.deposit(positions)
-    misfit, cotangent, estimates = softened.misfit(weights)
-    gradient = pullback(trust * cotangent + softened.core)
+    recount = (state.evaluations - state.stage_start) % _RECOUNT_EVERY == 0
+    weights, pullback = _deposit(objective, memory, recount)
+    misfit, cotangent, estimates = objective.misfit(weights)
+    gradient = pullback(softened.stage.between(*_DATA_WEIGHTS) * (cotangent + objective.core))
     loss = misfit + softened.restrain(positions, gradient)
-    force = gradient * (-problem.structure.count / stage.between(*_TEMPERATURES))
+    force = gradient * (-problem.structure.count / THERMAL)
     langevin.step(problem, memory, force, state.evaluations + 1, _KICK)
-    memory.update(loss=loss, progress=memory["progress"] + 1 / max(length, 1))
+    state.memory = memory | {"loss": loss, "progress": memory["progress"] + 1 / length}
     return estimates
+
+
+def _deposit(objective: Objective, memory: Memory, recount: bool) -> tuple[np.ndarray, Pullback]:
+    """As `Objective.deposit`, but far pairs exert no force, and stay as they were when last counted."""
+    engine, whole, positions = objective.engine, objective.quadrature, memory["positions"]
+    reach = _NEAR * engine.structure.spacing
+    near = whole.up_to(reach)
+    if near is whole:
+        return objective.deposit(positions)
+    count = len(near.nodes)
+    t = np.clip((reach - whole.nodes) / (_FADE * reach), 0, 1)
+    presence = t * t * (3 - 2 * t)
+    if recount or "far" not in memory:
+        memory["far"] = engine.backend.to_device(objective.deposit(positions)[0] * (1 - presence))
+    weights = engine.backend.to_host(memory["far"]).copy()
+    fresh, pullback = engine.deposit(positions, near, len(weights) > 1)
+    weights[..., :count] += fresh * presence[:count]
+    return weights, lambda cotangent: pullback((cotangent * presence)[..., :count])

@@ -31,7 +31,10 @@ def step(problem: Problem, memory: Memory, force: Array, counter: int, kick_size
     if not math.isfinite(backend.dot(force, force)):
         raise FloatingPointError("the loss or its gradient is not finite")
     positions, length = memory["positions"], memory.get("step", 0.002 * spacing)
-    noise, friction = backend.normal(problem.config.seed, counter, positions.shape), memory.get("friction", _FRICTION)
+    noise, friction = (
+        backend.normal(problem.config.seed, counter, positions.shape),
+        memory.get("friction", _FRICTION),
+    )
     kick = xp.clip(problem.freedom.usable(force * -length, positions), -_FASTEST, _FASTEST)
     before = xp.clip(memory["velocity"] - kick, -_FASTEST, _FASTEST) if "velocity" in memory else noise
     after = (1 - friction) * before + math.sqrt(1 - (1 - _FRICTION) ** 2) * noise

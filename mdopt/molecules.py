@@ -6,7 +6,7 @@ A molecule's atoms are consecutive particles, in the template's order, and are n
 from __future__ import annotations
 
 import itertools
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -23,7 +23,9 @@ _BONDED = 1.25
 """Atoms within this many times the sum of their covalent radii are bonded."""
 
 
-def read_templates(counts: Mapping[Path, int], unit: str, dimensions: int) -> list[tuple[list[str], Molecules]]:
+def read_templates(
+    counts: Mapping[Path, int], unit: str, dimensions: int
+) -> list[tuple[list[str], Molecules]]:
     """Each template's species, and its copies, numbered one kind after another from particle 0."""
     kinds, start = [], 0
     for path, count in counts.items():
@@ -65,14 +67,33 @@ def separations(template: np.ndarray) -> np.ndarray:
     return np.linalg.norm(template[:, None] - template, axis=2)
 
 
-def bonds_of(kind: Molecules, structure: Structure) -> list[tuple[int, int]]:
-    """Pairs of template atoms: those within covalent reach, and the shortest that join the rest into one piece."""
+def _radii(names: Sequence[str], unit: str) -> np.ndarray:
+    """Covalent radii; NaN for what is no element, and in a unit that is not physical."""
     import periodictable
 
     radii = {element.symbol: element.covalent_radius for element in periodictable.elements}
     radii |= {"D": radii["H"], "T": radii["H"]}
-    scale = conversion("Angstrom", structure.length_unit) or np.nan
-    radius = np.array([radii.get(name) or np.nan for name in species_of(kind, structure)]) * scale
+    return np.array([radii.get(name) or np.nan for name in names]) * (conversion("Angstrom", unit) or np.nan)
+
+
+def clearance(structure: Structure) -> float | None:
+    """Atoms any closer than this would be bonded. None without molecules, and for beads, which may overlap."""
+    bonds = [
+        np.unique(separations(kind.template))[1] for kind in structure.molecules if len(kind.template) > 1
+    ]
+    if not bonds:
+        return None
+    radii = _radii(structure.names, structure.length_unit)
+    if np.isnan(radii).any():
+        return None
+    # A free atom may be smaller than any in a molecule.
+    alone = structure.types[np.bincount(membership(structure), minlength=structure.count) == 1]
+    return float(_BONDED * min([*bonds, *(radii[np.unique(alone)] + radii.min())]))
+
+
+def bonds_of(kind: Molecules, structure: Structure) -> list[tuple[int, int]]:
+    """Pairs of template atoms: those within covalent reach, and the shortest that join the rest into one piece."""
+    radius = _radii(species_of(kind, structure), structure.length_unit)
     distances, tree = separations(kind.template), _spanning_tree(kind.template)
     # Beads that are no elements are bonded when about as close as the shortest bond of either.
     shortest = np.where(distances > 0, distances, np.inf).min(axis=1)

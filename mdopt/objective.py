@@ -42,7 +42,6 @@ class Objective:
         )
         """The core penalty is Σ core · weights."""
         self._terms = [target.term(self.quadrature, stage) for target in targets]
-        self._reach = max((restraint.reach(stage) for restraint in restraints), default=0.0)
 
     def deposit(self, positions: Array) -> tuple[np.ndarray, Pullback]:
         """(layers, channels, nodes) node weights: all pairs, then if needed those between molecules."""
@@ -60,7 +59,8 @@ class Objective:
 
     def restrain(self, positions: Array, gradient: Array, factor: float = 1.0) -> float:
         """`factor` times the restraints' weighted loss; its gradient is added to `gradient` in place."""
-        near, loss = Surroundings(self.engine, positions, self._reach), 0.0
+        reach = max((restraint.reach(self.stage) for restraint in self.restraints), default=0.0)
+        near, loss = Surroundings(self.engine, positions, reach), 0.0
         for restraint in self.restraints:
             value, pullback = restraint(near, self.stage)
             loss += factor * restraint.weight * value

@@ -7,6 +7,8 @@ only (Qh)⁶/200 at cell width h. So every observable is a linear map of the nod
 
 from __future__ import annotations
 
+import copy
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -43,6 +45,16 @@ class Quadrature:
         coordinates = np.arange(-3.0, self.grid.cells + 4)
         self.nodes: np.ndarray = self.grid.distance(coordinates)
         """Rising distances. Three lie below 0 and three beyond the cutoff, so continue f smoothly there."""
+
+    def up_to(self, distance: float) -> Quadrature:
+        """The same rule on the first nodes only, for functions that are zero from `distance` on."""
+        cells = math.ceil(self.grid.coordinate(distance))
+        if cells >= self.grid.cells:
+            return self
+        short = copy.copy(self)
+        short.grid = Grid(float(self.grid.distance(cells)), cells, self.grid.per_octave)
+        short.nodes = self.nodes[: cells + 7]
+        return short
 
     def weights(self, moments: np.ndarray) -> np.ndarray:
         """(channels, nodes) from (channels, cells, 4)."""

@@ -4,6 +4,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+WARM = 0.5
+"""The `melt` at which bonds have stopped changing partners."""
+
 
 @dataclass(frozen=True)
 class Stage:
@@ -11,12 +14,14 @@ class Stage:
     blur: float = 0.0
     """The scale below which misfit is ignored, in particle spacings. 0 is the final objective."""
     melt: float = 0.0
-    """While annealing, how far restraints are softened: from 1 in the melt to 0 at the end."""
+    """While annealing, how far restraints are softened: from 1 in the melt, through WARM, to 0 at the end."""
 
-    def between(self, cold: float, hot: float) -> float:
-        """A setting that goes geometrically from `hot` to `cold` as the melt cools."""
-        return float(cold * (hot / cold) ** self.melt)
+    def between(self, cold: float, warm: float, hot: float | None = None) -> float:
+        """A setting that goes geometrically from `hot` to `warm`, and on to `cold`, as the melt cools."""
+        if self.melt <= WARM:
+            return float(cold * (warm / cold) ** (self.melt / WARM))
+        return float(warm * ((hot or warm) / warm) ** ((self.melt - WARM) / (1 - WARM)))
 
 
 FINAL = Stage("final")
-ANNEAL = Stage("anneal", 0.05, 1.0)
+ANNEAL = Stage("anneal", 0.055, 1.0)

@@ -5,7 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+from mdopt.config.restraints import MinDistanceConfig
 from mdopt.config.schema import Config
+from mdopt.molecules import clearance
 from mdopt.pairs import Engine
 from mdopt.restraints.angle import Angle
 from mdopt.restraints.base import Restraint
@@ -31,4 +33,16 @@ def build_restraints(config: Config, engine: Engine) -> list[Restraint]:
         for number, each in enumerate(config.restraint)
         if each.kind in _KINDS
     ]
-    return [*asked, *build_templates(engine)]
+    return [*asked, *build_templates(engine), *_keep_molecules_apart(config, engine)]
+
+
+def _keep_molecules_apart(config: Config, engine: Engine) -> list[Restraint]:
+    """No curve can tell whose atom is whose, so without this a fit may bond one molecule to another."""
+    distance = clearance(engine.structure)
+    if distance is None or any(each.kind == "min_distance" and not each.pair for each in config.restraint):
+        return []
+    apart = MinDistance(
+        MinDistanceConfig(kind="min_distance", distance=distance), engine, "the molecules' clearance"
+    )
+    apart.name = f"min_distance {distance:.3g} between molecules"
+    return [apart]

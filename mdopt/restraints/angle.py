@@ -8,12 +8,14 @@ from collections.abc import Callable
 from mdopt.config.restraints import AngleConfig
 from mdopt.errors import InputError
 from mdopt.pairs import Engine, species_number
-from mdopt.restraints.base import Bonds, Surroundings, Verdict, directions
+from mdopt.restraints.base import THERMAL, Bonds, Surroundings, Verdict, directions
 from mdopt.restraints.bending import bend
 from mdopt.stage import Stage
 from mdopt_kernels.interface import Array
 
-STIFFNESS, _MOLTEN_STIFFNESS = 0.03, 0.0015
+STIFFNESS = 0.01, 0.55 * THERMAL, 0.16 * THERMAL
+"""Cold, warm and hot; the pairs below are cold and warm."""
+_PRESENT, _ABSENT, _CAP = (0.95, 0.83), (1.1, 1.22), (4.0, 1.3)
 _MOST_NEIGHBOURS = 100
 
 
@@ -40,7 +42,7 @@ class Angle:
             )
 
     def reach(self, stage: Stage) -> float:
-        return stage.between(1.1, 1.2) * self._config.cutoff
+        return stage.between(*_ABSENT) * self._config.cutoff
 
     def _triplets(self, near: Surroundings, cutoff: float) -> tuple[Bonds, Array, Array]:
         """The bonds within `cutoff`, and the two rows of them that make each angle."""
@@ -60,12 +62,12 @@ class Angle:
         backend, xp, config = self._engine.backend, self._engine.backend.xp, self._config
         bonds, left, right = self._triplets(near, self.reach(stage))
         angles, pull_angles = bend(backend, bonds.listing.vectors, left, right)
-        span = self.reach(stage) - stage.between(0.95, 0.8) * config.cutoff
+        span = self.reach(stage) - stage.between(*_PRESENT) * config.cutoff
         t = xp.minimum((self.reach(stage) - bonds.lengths) / span, 1.0)
         presence = t * t * (3 - 2 * t)
         weights = presence[left] * presence[right]
 
-        spread, cap = math.radians(config.spread), stage.between(4.0, 1.0)
+        spread, cap = math.radians(config.spread), stage.between(*_CAP)
         z = (angles - math.radians(config.degrees)) / spread
         root = xp.sqrt(1 + z * z / cap**2)
         squares = 2 * cap**2 * (root - 1)
@@ -73,7 +75,7 @@ class Angle:
         # Angles cannot lie on both sides of a straight one, so close to it the mean is left free.
         mean = backend.dot(weights, z) / total if config.degrees + config.spread <= 180 else 0.0
         width = max(math.sqrt(backend.dot(weights, squares) / total), 1.0)
-        scale = stage.between(STIFFNESS, _MOLTEN_STIFFNESS) / self._engine.structure.count
+        scale = stage.between(*STIFFNESS) / self._engine.structure.count
 
         def pullback(cotangent: float) -> Array:
             per_square = 1 - 1 / width
@@ -83,7 +85,10 @@ class Angle:
                 for own, other in ((left, right), (right, left))
             )
             pulls = pull_angles(weights * (per_square * z / root + mean) * (2 / spread))
-            pulls -= directions(bonds.listing.vectors, bonds.lengths) * (per_presence * t * (1 - t) * (6 / span))[:, None]
+            pulls -= (
+                directions(bonds.listing.vectors, bonds.lengths)
+                * (per_presence * t * (1 - t) * (6 / span))[:, None]
+            )
             return self._engine.gradient_of(bonds.listing, pulls * (cotangent * scale))
 
         return scale * total * (mean**2 + (width - 1) ** 2), pullback
@@ -96,4 +101,9 @@ class Angle:
         mean = float(degrees.mean())
         spread = math.sqrt(float(((degrees - mean) ** 2).mean()))
         met = math.hypot(mean - self._config.degrees, spread) <= 1.25 * self._config.spread
-        return Verdict(self.name, met, False, f"{len(left):,} angles have a mean of {mean:.1f}° and a spread of {spread:.1f}°")
+        return Verdict(
+            self.name,
+            met,
+            False,
+            f"{len(left):,} angles have a mean of {mean:.1f}° and a spread of {spread:.1f}°",
+        )

@@ -75,11 +75,16 @@ class Surroundings:
     def _sort(self, centre: int, *neighbours: int) -> Bonds:
         xp, ((first, second, vectors), distances) = self.engine.backend.xp, self._listed
         forward, backward = (
-            xp.flatnonzero((near == centre) & functools.reduce(operator.or_, (far == each for each in neighbours)))
+            xp.flatnonzero(
+                (near == centre) & functools.reduce(operator.or_, (far == each for each in neighbours))
+            )
             for near, far in (self._species, self._species[::-1])
         )
-        centres, rows = xp.concatenate([first[forward], second[backward]]), xp.concatenate([forward, backward])
-        order = xp.argsort(centres + distances[rows] * (0.5 / self._reach), kind="stable")
+        centres, rows = (
+            xp.concatenate([first[forward], second[backward]]),
+            xp.concatenate([forward, backward]),
+        )
+        order = xp.argsort(centres + distances[rows] * (0.5 / self._reach))
         centres, rows, sign = centres[order], rows[order], xp.where(order < len(forward), 1.0, -1.0)
         counts = self.engine.backend.scatter_add(centres, abs(sign), len(self.positions)).astype(xp.int64)
         listing = Listing(centres, first[rows] + second[rows] - centres, vectors[rows] * sign[:, None])

@@ -9,7 +9,9 @@ from mdopt.restraints.base import directions
 from mdopt_kernels.interface import Array, Backend
 
 
-def bend(backend: Backend, vectors: Array, left: Array, right: Array) -> tuple[Array, Callable[[Array], Array]]:
+def bend(
+    backend: Backend, vectors: Array, left: Array, right: Array
+) -> tuple[Array, Callable[[Array], Array]]:
     """The (T,) angles in radians between the rows `left` and `right` of (M, D) `vectors`, and their pullback.
 
     ∂θ/∂u = (û cos θ − v̂) / (|u| sin θ), taken as 0 for a straight angle, where it has no direction.
@@ -21,7 +23,9 @@ def bend(backend: Backend, vectors: Array, left: Array, right: Array) -> tuple[A
 
     def pullback(cotangent: Array) -> Array:
         slope = (cotangent / xp.sqrt(xp.maximum(1 - cosine * cosine, 1e-14)))[:, None]
-        pulls = backend.scatter_add(left, v * slope, len(units)) + backend.scatter_add(right, u * slope, len(units))
+        pulls = backend.scatter_add(left, v * slope, len(units)) + backend.scatter_add(
+            right, u * slope, len(units)
+        )
         along = sum(pulls[:, axis] * units[:, axis] for axis in range(u.shape[1]))
         return directions(units * along[:, None] - pulls, sizes)
 

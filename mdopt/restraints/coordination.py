@@ -11,15 +11,17 @@ from collections.abc import Callable
 from mdopt.config.restraints import CoordinationConfig
 from mdopt.limits import check_short_range
 from mdopt.pairs import Engine
-from mdopt.restraints.base import Surroundings, Verdict, directions, species_pair, take
+from mdopt.restraints.base import THERMAL, Surroundings, Verdict, directions, species_pair, take
 from mdopt.stage import Stage
 from mdopt_kernels.interface import Array
 
-STIFFNESS, _MOLTEN_STIFFNESS = 1.0, 0.17
-_REACH = 1.7
+STIFFNESS = 1.0, 17 * THERMAL, 5.5 * THERMAL
+"""Cold, warm and hot; the pairs below are cold and warm."""
+_INNER, _OUTER, _KNEE = (0.96, 0.85), (1.04, 1.27), (0.1, 0.2)
+_REACH = 1.6
 """In cutoffs. A neighbour any further away counts as missing."""
-_PUSH = 0.4
-"""An extra neighbour costs less than a missing one, as bonds change partners by way of one too many."""
+_PUSH = 1.0, 0.3
+"""In a melt an extra neighbour costs less than a missing one, as bonds change partners by way of one too many."""
 
 
 class Coordination:
@@ -41,9 +43,9 @@ class Coordination:
         return _REACH * self._cutoff
 
     def __call__(self, near: Surroundings, stage: Stage) -> tuple[float, Callable[[float], Array]]:
-        xp, softness = self._engine.backend.xp, stage.melt**0.5
-        scale = stage.between(STIFFNESS, _MOLTEN_STIFFNESS) / self._engine.structure.count
-        inner, outer, knee = 0.96 - 0.16 * softness, 1.04 + 0.26 * softness, 0.06 + 0.14 * softness
+        xp = self._engine.backend.xp
+        scale = stage.between(*STIFFNESS) / self._engine.structure.count
+        inner, outer, knee, push = (stage.between(*each) for each in (_INNER, _OUTER, _KNEE, _PUSH))
         bonds, span = near.around(self._centre, [self._neighbour], self.reach(stage)), _REACH - inner
         x, wanted = bonds.lengths / self._cutoff, bonds.rank < self._count
         missing = self._count * self._centres - int(wanted.sum())
@@ -51,14 +53,19 @@ class Coordination:
         depth = xp.where(wanted, x - inner, outer - x) / span
         rows = xp.flatnonzero(depth > 0)
         depth, wanted = depth[rows], wanted[rows]
-        factor, bent = xp.where(wanted, 1.0, _PUSH), xp.minimum(depth, knee)
+        factor, bent = xp.where(wanted, 1.0, push), xp.minimum(depth, knee)
         beyond, levelling = depth - bent, wanted / (1 - knee)
         cost = bent * bent / knee + beyond * (2 - levelling * beyond)
 
         def pullback(cotangent: float) -> Array:
             slope = (bent / knee - levelling * beyond) * xp.where(wanted, factor, -factor)
-            listing, slope = take(bonds.listing, rows), slope * (2 * cotangent * scale / (span * self._cutoff))
-            return self._engine.gradient_of(listing, directions(listing.vectors, bonds.lengths[rows]) * slope[:, None])
+            listing, slope = (
+                take(bonds.listing, rows),
+                slope * (2 * cotangent * scale / (span * self._cutoff)),
+            )
+            return self._engine.gradient_of(
+                listing, directions(listing.vectors, bonds.lengths[rows]) * slope[:, None]
+            )
 
         return scale * (missing + self._engine.backend.dot(cost, factor)), pullback
 
@@ -79,4 +86,6 @@ class Coordination:
             f"have {self._count} {self._pair[1]} within {self._cutoff:g}"
         )
         met = right == self._centres
-        return Verdict(self.name, met, False, text if met else f"{text}; {few:,} have fewer and {many:,} more")
+        return Verdict(
+            self.name, met, False, text if met else f"{text}; {few:,} have fewer and {many:,} more"
+        )

@@ -17,6 +17,8 @@ from mdopt.user_code import FAILURES, describe_failure, load_factory
 from mdopt_kernels.interface import Array
 
 _ISOTOPES = {"D": "H", "T": "H"}
+_HEATING = 1.0, 5.0, 15.0
+"""While annealing, the temperature is this many times the config's: cold, warm and hot."""
 
 
 class Energy:
@@ -70,7 +72,9 @@ class Energy:
         self._atoms.positions = positions * self._angstroms
         try:
             forces = np.asarray(self._atoms.get_forces(), float).reshape(positions.shape)
-            return float(self._atoms.get_potential_energy(force_consistent=self._free)), forces * -self._angstroms
+            return float(
+                self._atoms.get_potential_energy(force_consistent=self._free)
+            ), forces * -self._angstroms
         except FAILURES as error:
             raise RunError(
                 f"{self._label} raised {describe_failure(error)}. Check that it handles these elements and "
@@ -82,8 +86,11 @@ class Energy:
 
     def __call__(self, near: Surroundings, stage: Stage) -> tuple[float, Callable[[float], Array]]:
         energy, gradient = self._calculate(self._backend.to_host(near.positions))
-        return self._scale * energy, lambda cotangent: self._backend.to_device(gradient * (cotangent * self._scale))
+        scale = self._scale / stage.between(*_HEATING)
+        return scale * energy, lambda cotangent: self._backend.to_device(gradient * (cotangent * scale))
 
     def verdict(self, near: Surroundings) -> Verdict:
         energy = self._calculate(self._backend.to_host(near.positions))[0]
-        return Verdict(self.name, math.isfinite(energy), False, f"{energy / len(self._atoms):.6g} eV per atom")
+        return Verdict(
+            self.name, math.isfinite(energy), False, f"{energy / len(self._atoms):.6g} eV per atom"
+        )

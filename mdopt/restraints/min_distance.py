@@ -8,15 +8,15 @@ from mdopt.config.restraints import MinDistanceConfig
 from mdopt.limits import check_short_range
 from mdopt.molecules import membership
 from mdopt.pairs import Engine, lengths
-from mdopt.restraints.base import Surroundings, Verdict, directions, species_pair, take
+from mdopt.restraints.base import THERMAL, Surroundings, Verdict, directions, species_pair, take
 from mdopt.restraints.freedom import Freedom
 from mdopt.stage import Stage
 from mdopt_kernels.interface import Array, Listing
 
-STIFFNESS = 10.0
-_MOLTEN_STIFFNESS = 0.4
-MARGIN = 1.005
-"""The penalty starts this far out, so that little is left to repair."""
+STIFFNESS = 10.0, 120 * THERMAL, 45 * THERMAL
+"""Cold, warm and hot."""
+MARGIN = 1.005, 1.16
+"""The penalty starts this far out, so that little is left to repair; in a melt, so that it can be soft."""
 _CLEARANCE = 1.0005
 _MOST_REPAIRS = 300
 
@@ -33,7 +33,7 @@ class MinDistance:
         check_short_range(config.distance, engine.structure, f"{source}.distance")
 
     def reach(self, stage: Stage) -> float:
-        return MARGIN * self.distance
+        return stage.between(*MARGIN) * self.distance
 
     def close_pairs(self, near: Surroundings, limit: float) -> tuple[Listing, Array, Array]:
         """The pairs within `limit`, their distances, and unit vectors along them."""
@@ -43,13 +43,15 @@ class MinDistance:
             # A molecule's periodic image is another molecule.
             shift = lengths(near.positions[second] - near.positions[first] - vectors)
             image = shift > 0.5 * float(self._engine.structure.widths.min())
-            rows = self._engine.backend.xp.flatnonzero(image | (self._molecule[first] != self._molecule[second]))
+            rows = self._engine.backend.xp.flatnonzero(
+                image | (self._molecule[first] != self._molecule[second])
+            )
             listing, distances = take(listing, rows), distances[rows]
         return listing, distances, directions(listing.vectors, distances)
 
     def __call__(self, near: Surroundings, stage: Stage) -> tuple[float, Callable[[float], Array]]:
         limit = self.reach(stage)
-        scale = stage.between(STIFFNESS, _MOLTEN_STIFFNESS) / self._engine.structure.count
+        scale = stage.between(*STIFFNESS) / self._engine.structure.count
         listing, distances, along = self.close_pairs(near, limit)
         depth = 1 - distances / limit
 

@@ -19,15 +19,17 @@ from mdopt_kernels.interface import Array, Listing
 BOND_SPREAD = 0.05
 """As a share of the bond's length."""
 ANGLE_SPREAD = math.radians(7)
-_WALL, _WALL_STIFFNESS = 2.5, 30.0
+_WALL, _STIFFNESS = 2.5, 30.0
 _BROKEN = 0.3
 """A molecule is whole while no bond is this far, as a share, from its length."""
 
 
 class Template:
-    """THERMAL / N · Σ [z² / 2 + 30 (|z| − 2.5)₊²] over bonds and angles, with z the deviation over its spread.
+    """THERMAL / N · Σ [z² / 2 + 30 (|z| − 2.5)₊² + 30 z̄²] over the bonds and angles of every molecule.
 
-    The parabola is soft enough for the data to set the width of a bond's peak; the wall keeps the molecule whole.
+    z is the deviation over its spread, and z̄ its mean over the molecules. The parabola is soft enough for the
+    data to set the width of a bond's peak, the wall keeps each molecule whole, and the last term keeps
+    systematic errors of the data from bending them all.
     """
 
     weight = 1.0
@@ -61,8 +63,11 @@ class Template:
     def _cost(self, z: Array) -> tuple[float, Array]:
         backend = self._engine.backend
         beyond = z - backend.xp.clip(z, -_WALL, _WALL)
-        cost = 0.5 * backend.dot(z, z) + _WALL_STIFFNESS * backend.dot(beyond, beyond)
-        return cost, z + 2 * _WALL_STIFFNESS * beyond
+        kinds = len(z) // self._count
+        kind = backend.xp.arange(len(z)) % max(kinds, 1)
+        mean = backend.scatter_add(kind, z, kinds)[kind] / self._count
+        cost = 0.5 * backend.dot(z, z) + _STIFFNESS * (backend.dot(beyond, beyond) + backend.dot(mean, mean))
+        return cost, z + 2 * _STIFFNESS * (beyond + mean)
 
     def __call__(self, near: Surroundings, stage: Stage) -> tuple[float, Callable[[float], Array]]:
         scale, (arms, sizes) = THERMAL / self._engine.structure.count, self._arms(near.positions)
