@@ -25,5 +25,5 @@ def build_target(config: TargetConfig, name: str, engine: Engine) -> Target:
     config, rows, whole = (read_reference if config.bins is None else measured_reference)(config, engine)
     if not config.is_plain:
         return Scattering(config, name, rows, whole, engine)
-    check_kind(config, *whole, engine.structure, None)
+    check_kind(config, whole.x, whole.y, engine.structure, None)
     return Correlation(config, name, rows, engine)

@@ -18,6 +18,8 @@ log = logging.getLogger(__name__)
 
 _AGREES, _CONTRADICTS = 0.15, 0.4
 """As logarithms of the gap's depth over what it should be."""
+_TILT = 0.12
+"""In roughness. One power of r too many or too few adds about 0.2."""
 _SUFFIXES = {".sq": "S(Q)", ".fq": "F(Q)", ".mint01": "F(Q)", ".gr": "G(r)"}
 """A liquid's S(Q) looks much like a g(r), so only the file's name can tell them apart."""
 
@@ -40,43 +42,45 @@ def check_kind(
     others = [form for form in FORMS if form.in_q == declared.in_q]
     ending = _ending(x, y, declared.in_q, structure)
     fitting = [form for form in others if _ends_as(form) == ending]
-    depths = {form: _depth(x, y, form, structure, barn) for form in fitting or others}
-    ranked = sorted((form for form in depths if depths[form]), key=lambda form: _miss(depths[form]))
+    gaps = {form: gap for form in fitting or others if (gap := _unit_gap(x, y, form, structure, barn))}
+    ranked = sorted(gaps, key=lambda form: _miss(gaps[form]))
     if fitting and declared not in fitting:
         # With the wrong density a plain curve may fail to show its gap; its shape near 0 then decides.
-        best = ranked[0] if ranked else _by_start(x, y, fitting)
+        probable = ranked[0] if ranked else _by_start(x, y, fitting)
         message = (
             f"{config.file} is declared as {declared.label}, which {_ends_as(declared)}, but the curve "
-            f"{_symptom(best)}{ending}. It is probably {best.label}: set {best.setting}."
+            f"{_symptom(probable)}{ending}. It is probably {probable.label}: set {probable.setting}."
         )
         if config.offset != "fit":
             raise InputError(message)
         log.warning(message)
-    elif ranked and _miss(depths[declared]) > _CONTRADICTS and _miss(depths[ranked[0]]) < _AGREES:
-        if config.scale is not None and ranked[0].power == declared.power:
+    elif best := next((form for form in ranked if _is_better(gaps[form], gaps.get(declared))), None):
+        if config.scale is not None and best.power == declared.power:
             return  # the two differ by a factor, which the scale is there for
         log.warning(
             "%s is declared as %s, but where there should be no pairs it behaves as %s does. "
             "It is probably that: set %s.",
-            config.file, declared.label, ranked[0].label, ranked[0].setting,
+            config.file, declared.label, best.label, best.setting,
         )  # fmt: skip
 
 
-def _total(form: Form, barn: float | None) -> float:
-    return barn if form.absolute and barn is not None else 1.0
-
-
-def _depth(
+def _unit_gap(
     x: np.ndarray, y: np.ndarray, form: Form, structure: Structure, barn: float | None
-) -> float | None:
-    """Of the gap, over what it should be."""
-    total = _total(form, barn)
+) -> Gap | None:
+    """With its depth over what it should be."""
+    total = barn if form.absolute and barn is not None else 1.0
     gap = find_gap(x, y, form, total, structure) if total > 0 else None
-    return gap.depth / total if gap else None
+    return gap and gap._replace(depth=gap.depth / total)
 
 
-def _miss(depth: float | None) -> float:
-    return abs(math.log(depth)) if depth else math.inf
+def _miss(gap: Gap) -> float:
+    return abs(math.log(gap.depth))
+
+
+def _is_better(gap: Gap, declared: Gap | None) -> bool:
+    """A wrong power of r tilts the gap, even where it leaves the depth about right."""
+    wrong = declared is None or _miss(declared) > _CONTRADICTS or declared.roughness > gap.roughness + _TILT
+    return wrong and _miss(gap) < _AGREES
 
 
 def _ends_as(form: Form) -> str:
@@ -125,19 +129,11 @@ def _symptom(form: Form) -> str:
     return "slopes down from the origin and " if form.centred and form.power else ""
 
 
-def check_gap(
-    config: TargetConfig, gap: Gap | None, depths: tuple[float, float], structure: Structure
-) -> None:
-    """In the gap, the curves that hold the density fall as −4πρr times the sum of the weights.
-
-    Faint pairs may lie in the gap unseen, so that sum is between the two `depths`: with and without them.
-    """
+def check_gap(config: TargetConfig, ratio: float, roughness: float, structure: Structure) -> None:
+    """`ratio` is the gap's depth over what it should be. Curves that fall there as −4πρr show the density."""
     form = form_of(config.kind, config.convention)
-    if gap and (form.in_q or (form.centred and form.power)) and min(depths) > 0:
-        depth = gap.depth / (config.scale if isinstance(config.scale, float) else 1.0)
-        ratio = depth / float(np.clip(depth, min(depths), max(depths)))
-        if config.scale != "fit" and abs(math.log(ratio)) > 0.1 + gap.roughness / 2:
-            _warn_of_density(config, "below the first peak", ratio, structure, ', or set scale = "fit"')
+    if (form.in_q or (form.centred and form.power)) and abs(math.log(ratio)) > 0.1 + roughness / 2:
+        _warn_of_density(config, "below the first peak", ratio, structure, ', or set scale = "fit"')
 
 
 def check_rise(

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 from typing import Any
 
 import numpy as np
@@ -14,8 +13,6 @@ from mdopt.normalisation import pair_densities
 from mdopt.pairs import Engine, species_number
 from mdopt.targets.scattering.kinds import form_of
 from mdopt.units import conversion
-
-log = logging.getLogger(__name__)
 
 _BARN = 100.0
 """In fm²."""
@@ -33,6 +30,8 @@ class Contrast:
         self.radiation = None if config.radiation == "none" else config.radiation
         self.densities = pair_densities(structure, engine.system.species_count > 1, cutoff)
         """(channels,) pairs per volume of shell if g were 1."""
+        self.doubts: list[str] = []
+        """Warnings, for the caller to give once however many frames there are."""
         self._names, self._mean_square = structure.names, config.normalisation == "<f^2>"
         self._in_barn = self.radiation == "neutron" and form_of(config.kind, config.convention).absolute
         self._angstroms = conversion(structure.length_unit, "Angstrom") or 0.0
@@ -49,10 +48,11 @@ class Contrast:
         given, isotopes = config.scattering_lengths or {}, config.isotopes or {}
         self._scatterers = [
             given[name] if name in given
-            else _neutron_length(name, isotopes.get(name), source) if self.radiation == "neutron"
+            else _neutron_length(name, isotopes.get(name), source, self.doubts) if self.radiation == "neutron"
             else _form_factor(name, source)
             for name in structure.names
         ]  # fmt: skip
+        self._check_divisor(source)
 
     def _check_keys(self, config: TargetConfig, engine: Engine, source: str) -> None:
         for key, applies, owner in (
@@ -120,10 +120,7 @@ class Contrast:
             self._fractions[high], self._fractions[low]
         )
 
-    def check(self, source: str) -> None:
-        """Refuse a division by nothing, and pass on what the tables warn of."""
-        if self.radiation is None:
-            return
+    def _check_divisor(self, source: str) -> None:
         mean, square = (float(each[0]) for each in self._moments(self._amplitudes(np.zeros(1))))
         if square == 0:
             raise InputError(f"{source}: no species scatters. Check `scattering_lengths`.")
@@ -135,7 +132,7 @@ class Contrast:
             )
             if mean < 1e-6 * square:
                 raise InputError(message)
-            log.warning(message)
+            self.doubts.append(message)
 
     def describe(self) -> str:
         if self.radiation is None:
@@ -162,7 +159,7 @@ def _element(name: str, source: str) -> Any:
         ) from None
 
 
-def _neutron_length(name: str, isotopes: Isotope | None, source: str) -> float:
+def _neutron_length(name: str, isotopes: Isotope | None, source: str, doubts: list[str]) -> float:
     """The bound coherent length in fm; for a mixture of isotopes on random sites, its mean."""
     element = _element(name, source)
     mixture = [(element, 1.0)]
@@ -178,11 +175,10 @@ def _neutron_length(name: str, isotopes: Isotope | None, source: str) -> float:
                 f"{source}: no neutron length is known for {nucleus}. Give one in `scattering_lengths`."
             )
         if nucleus.neutron.is_energy_dependent:
-            log.warning(
-                "%s: the scattering length of %s depends on the wavelength; %g fm is used. "
-                "`scattering_lengths` takes the one for your experiment.",
-                source, nucleus, nucleus.neutron.b_c,
-            )  # fmt: skip
+            doubts.append(
+                f"{source}: the scattering length of {nucleus} depends on the wavelength; "
+                f"{nucleus.neutron.b_c:g} fm is used. `scattering_lengths` takes the one for your experiment."
+            )
     return float(sum(share * nucleus.neutron.b_c for nucleus, share in mixture))
 
 

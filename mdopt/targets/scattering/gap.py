@@ -64,12 +64,13 @@ def find_gap(x: np.ndarray, y: np.ndarray, form: Form, total: float, structure: 
     roughness = float(np.abs(calm[plateau] / depth + 1).max())
     if roughness > _ROUGHEST:
         return None
-    # The first rise, however slight, may be pairs.
-    rise = int(((calm > (_ROUGHEST - 1) * depth) & (r >= r[plateau][0])).argmax())
-    bottom = np.flatnonzero(u[: rise + 1] < -0.95 * depth)
-    bond = (calm[: plateau.argmax()] > -0.3 * depth) & (r[: plateau.argmax()] > 0.35 * spacing)
+    g, calm, first = 1 + u / depth, 1 + calm / depth, int(plateau.argmax())
+    # The first rise, however slight, may be pairs; so may a dip, where scattering lengths differ in sign.
+    rise = first + int((np.abs(calm[first:]) > _ROUGHEST).argmax())
+    bottom = np.flatnonzero(g[: rise + 1] * np.sign(calm[rise]) < 0.05)
+    bond = (np.abs(calm[:first]) > 0.7) & (r[:first] > 0.35 * spacing)
     end = float(r[bottom[-1]]) if len(bottom) and not bond.any() else 0.0
-    return Gap(depth, end, roughness, _valley(r[peak:], 1 + u[peak:] / depth, 1 + calm[peak:] / depth))
+    return Gap(depth, end, roughness, _valley(r[peak:], g[peak:], calm[peak:]))
 
 
 def _valley(r: np.ndarray, g: np.ndarray, calm: np.ndarray) -> Valley | None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +19,8 @@ from mdopt.targets.scattering.kinds import form_of
 from mdopt.targets.scattering.models import Model, Waves, build_model
 from mdopt.targets.scattering.settings import with_defaults
 from mdopt_kernels.interface import Backend
+
+log = logging.getLogger(__name__)
 
 
 class Measured(NamedTuple):
@@ -55,8 +58,6 @@ def measure_curve(
                 if config.in_q
                 else build_model(config, bins, x, engine, source)
             )
-        if count == 0:
-            model.contrast.check(source)
         recount = Recount(engine, backend.to_device(structure.positions), model.reach)
         sums[0] += form.baseline(x, structure.density, model.contrast.baseline)
         sums[0] += form.factor(x, structure.density) * model.exact(recount)
@@ -64,5 +65,7 @@ def measure_curve(
             chosen = engine.channels_of(config.pair, source) > 0
             sums[1] += recount.counts(bins.edges)[chosen].sum(axis=0)[bins.intervals]
         count, own_images = count + 1, own_images or reaches_own_images(structure.box, model.reach)
+    for doubt in model.contrast.doubts:
+        log.warning(doubt)
     pairs = None if isinstance(model, Waves) else sums[1] / count
     return Measured(sums[0] / count, pairs, config, count, own_images, structure)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,8 +18,14 @@ from mdopt.targets.scattering.kinds import form_of
 from mdopt.targets.scattering.measurement import measure_curve
 from mdopt.targets.scattering.settings import default_r_max, stated_by, with_header
 
-Whole = tuple[np.ndarray, np.ndarray]
-"""x and y of every row of a table, whatever the range."""
+
+class Whole(NamedTuple):
+    """Every row of a table, whatever the range."""
+
+    x: np.ndarray
+    y: np.ndarray
+    last_pair: float | None = None
+    """For a curve in Q that we measured: the distance at which its pairs end."""
 
 
 def read_reference(config: TargetConfig, engine: Engine) -> tuple[TargetConfig, Rows, Whole]:
@@ -37,12 +44,13 @@ def read_reference(config: TargetConfig, engine: Engine) -> tuple[TargetConfig, 
         curve = replace(
             curve, x=x, y=y, error=error, low=low, high=high, length_unit=None, description=description
         )
-        return config, table_rows(config, curve, structure), (x, y)
+        return config, table_rows(config, curve, structure), Whole(x, y)
     inside = inside_range(x, config)
     _check_count(int(inside.sum()), source)
     if error is not None:
         error = usable_errors(error[inside], curve.lines[inside], source)
-    return config, Rows(x[inside], y[inside], error, Bins.around(x[inside]), description), (x, y)
+    rows = Rows(x[inside], y[inside], error, Bins.around(x[inside]), description)
+    return config, rows, Whole(x, y, stated["r_max"] * factor if "r_max" in stated else None)
 
 
 def measured_reference(config: TargetConfig, engine: Engine) -> tuple[TargetConfig, Rows, Whole]:
@@ -61,7 +69,8 @@ def measured_reference(config: TargetConfig, engine: Engine) -> tuple[TargetConf
     r_max = config.r_max or (found.config.r_max and min(found.config.r_max, default_r_max(structure)))
     config = found.config.model_copy(update={"r_max": r_max})
     description = f"measured on {found.frames} frame(s) of {found.last.count:,} particles"
-    return config, Rows(bins.centres, found.y, None, bins, description), (bins.centres, found.y)
+    rows = Rows(bins.centres, found.y, None, bins, description)
+    return config, rows, Whole(rows.x, rows.y, found.config.r_max)
 
 
 def _check_count(rows: int, source: str) -> None:

@@ -31,6 +31,8 @@ log = logging.getLogger(__name__)
 Map = Callable[[np.ndarray], np.ndarray]
 _BOND_Q = 20.0
 """Over the spacing: a Q at which a bond still shows."""
+_SHALLOWEST, _DEEPEST = 0.7, 2.0
+"""Of a gap that is believed, over the depth of one without pairs. Soft particles leave a shallow one."""
 _MUCH_CHANGED = 0.1
 
 
@@ -48,20 +50,21 @@ class Scattering:
         self._model = model = build_model(config, rows.bins, x, engine, source)
         self.contrast, self.reach = model.contrast, model.reach
         self.finest_blur = model.finest / self._spacing
-        check_kind(config, *whole, structure, model.contrast.barn)
-        model.contrast.check(source)
+        check_kind(config, whole.x, whole.y, structure, model.contrast.barn)
+        for doubt in model.contrast.doubts:
+            log.warning(doubt)
         if form.in_q:
             check_box(config, x, structure)
         else:
-            check_rise(config, *whole, model.contrast.baseline, structure)
+            check_rise(config, whole.x, whole.y, model.contrast.baseline, structure)
         # Rows in Q outside the range may be padding, which would spoil the transform.
-        self._read_gap(*((x, rows.y) if form.in_q else whole), engine, source)
+        self._read_gap(*((x, rows.y) if form.in_q else (whole.x, whole.y)), engine, source)
 
         self._x, self._factor = x, form.factor(x, structure.density)
         self._baseline = form.baseline(x, structure.density, model.contrast.baseline)
         self._data, self._error = rows.y - self._baseline, rows.error
         if config.r_max:
-            self._truncate(config.r_max, source)
+            self._truncate(config.r_max, whole.last_pair, source)
         self._calibration = Calibration(config, float(np.abs(self._data).max()))
         self._precision = np.ones(len(x)) if self._error is None else 1 / self._error
 
@@ -75,18 +78,23 @@ class Scattering:
         """Where the curve shows no pairs, keep out those that it would have shown."""
         gap = find_gap(x, y, self._form, self.contrast.baseline, engine.structure)
         seen, weights = self.contrast.visible(_BOND_Q / self._spacing), self.contrast.weights(np.zeros(1))
-        check_gap(self._config, gap, (weights.sum(), weights[seen].sum()), engine.structure)
+        # Faint pairs may lie in the gap unseen, so its depth is the sum of the weights with or without them.
+        least, most = sorted([float(weights.sum()), float(weights[seen].sum())])
+        if gap and least > 0 and (scale := self._config.scale or 1.0) != "fit":
+            ratio = gap.depth / min(max(gap.depth, scale * least), scale * most)
+            check_gap(self._config, ratio, gap.roughness, engine.structure)
+            gap = gap if _SHALLOWEST < ratio < _DEEPEST else None
         self.cores = seen * (gap.end if gap else 0.0)
         self._bonds: Bonds | None = None
         if gap and gap.valley and gap.valley.high < self.reach and self.intramolecular:
             self._bonds = bonds_to_keep(gap.valley, seen, engine, source)
 
-    def _truncate(self, r_max: float, source: str) -> None:
+    def _truncate(self, r_max: float, last_pair: float | None, source: str) -> None:
         known = self._factor > 0  # Q [S − 1] says nothing at Q = 0
         factor, error = self._factor[known], self._error
         u, reduced = truncated(
             self._x[known], self._data[known] / factor, None if error is None else error[known] / factor,
-            r_max, source,
+            r_max, last_pair, source,
         )  # fmt: skip
         before = self._data.copy()
         self._data[known] = u * factor

@@ -15,25 +15,33 @@ from mdopt.errors import InputError
 from mdopt.targets.scattering.fourier import taper
 from mdopt.targets.scattering.models import TAPER
 
-_CONFIDENCE = 1e3
+_CONFIDENCE, _CONFIDENCE_IF_COMPUTED = 1e3, 1e6
 """The ratio of signal to noise that the prior assumes at r_max."""
-_MOST_TERMS = 8000
-_CHUNK = 4096
+_SPAN = _CONFIDENCE**0.25
+"""In r_max: where the prior meets the noise. Order that the sum cannot hold would spoil its ends."""
+_CHEAP_TERMS, _MOST_TERMS = 3000, 8000
+_CHUNK = 2048
 
 
 def truncated(
-    q: np.ndarray, u: np.ndarray, error: np.ndarray | None, r_max: float, source: str
+    q: np.ndarray, u: np.ndarray, error: np.ndarray | None, r_max: float, last_pair: float | None, source: str
 ) -> tuple[np.ndarray, np.ndarray | None]:
-    """u without what lies beyond r_max, and its errors, which shrink as neighbouring rows are mixed."""
+    """u without what lies beyond r_max, and its errors, which shrink as neighbouring rows are mixed.
+
+    `last_pair` is where the pairs behind u end, if that is known.
+    """
     from scipy.linalg import cho_factor, cho_solve
 
     # The sum repeats in Q; the room above the last row lets it turn round smoothly.
     period = 1.2 * q[-1] + 40 / r_max
-    if (terms := 2 * r_max * period / math.pi) > _MOST_TERMS:
+    if 2 * (per_r_max := r_max * period / math.pi) > _MOST_TERMS:
         raise InputError(
             f"{source}: Q up to {q[-1]:.6g} with r_max = {r_max:.6g} holds too much detail. "
             "Lower `r_max` or `range`."
         )
+    terms, confidence = max(2 * per_r_max, min(_SPAN * per_r_max, _CHEAP_TERMS)), _CONFIDENCE
+    if last_pair and error is None and (needed := max(last_pair, r_max) * period / math.pi + 4) < terms:
+        terms, confidence = needed, _CONFIDENCE_IF_COMPUTED
     r = np.arange(math.ceil(terms)) * math.pi / period
     steps = np.gradient(q)
     weights = np.maximum(q, 1 / r_max) ** 2 * np.minimum(steps, math.pi / r_max) * 2 / period
@@ -41,24 +49,25 @@ def truncated(
         weights = weights * np.minimum(1, (3 * np.median(error) / error) ** 2)
     chunks = [slice(start, start + _CHUNK) for start in range(0, len(q), _CHUNK)]
 
-    def waves(rows: slice) -> np.ndarray:
+    def waves(rows: slice, count: int | None = None) -> np.ndarray:
         """sin(Qr) / Q, which is orthonormal under `weights`; a constant stands in at r = 0."""
-        return np.sinc(np.outer(q[rows], r) / math.pi) * np.maximum(r, r[1])
+        return np.sinc(np.outer(q[rows], r[:count]) / math.pi) * np.maximum(r[:count], r[1])
 
-    normal, moment = np.diag(np.maximum(r / r_max, 0.1) ** 4 / _CONFIDENCE), np.zeros(len(r))
-    spread = np.zeros_like(normal)
+    normal = np.diag(np.maximum(r / r_max, 0.1) ** 4 / confidence)
     for rows in chunks:
-        basis = waves(rows)
-        weighted = basis.T * weights[rows]
-        normal += weighted @ basis
-        moment += weighted @ u[rows]
+        basis = waves(rows) * np.sqrt(weights[rows, None])
+        normal += basis.T @ basis
+    inside = int(r.searchsorted(r_max))
+    tapered = np.eye(len(r), inside) * taper(r[:inside], (1 - TAPER) * r_max, r_max)
+    solution = cho_solve(cho_factor(normal, overwrite_a=True), tapered)
+    amplitudes, covariance = np.zeros(inside), np.zeros((inside, inside))
+    for rows in chunks:
+        gain = waves(rows) @ solution * weights[rows, None]
+        amplitudes += u[rows] @ gain
         if error is not None:
-            spread += (weighted * error[rows] ** 2) @ weighted.T
-    inside = r < r_max
-    kept = cho_solve(cho_factor(normal), np.diag(taper(r, (1 - TAPER) * r_max, r_max))[:, inside]).T
-    values = np.concatenate([waves(rows)[:, inside] @ (kept @ moment) for rows in chunks])
-    if error is None:
-        return values, None
-    covariance = kept @ spread @ kept.T
-    bases = (waves(rows)[:, inside] for rows in chunks)
-    return values, np.sqrt(np.concatenate([((basis @ covariance) * basis).sum(axis=1) for basis in bases]))
+            covariance += (gain.T * error[rows] ** 2) @ gain
+    values, variances = np.zeros((2, len(q)))
+    for rows in chunks:
+        basis = waves(rows, inside)
+        values[rows], variances[rows] = basis @ amplitudes, (basis @ covariance * basis).sum(axis=1)
+    return values, None if error is None else np.sqrt(variances)
