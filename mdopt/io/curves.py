@@ -7,6 +7,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -54,7 +55,7 @@ class Curve:
     """The format and the columns, as understood."""
 
 
-def read_curve(path: str | Path, columns: Mapping[str, int | str] | None = None) -> Curve:
+def read_curve(path: str | Path, columns: Mapping[Any, int | str] | None = None) -> Curve:
     """The curve in a table. `columns` picks any of x, y, error, low and high, by number from 1 or by name."""
     source = str(path)
     found = recognise(cells.plain(read_text(path)), source)
