@@ -94,7 +94,7 @@ def main():
         if time.process_time() - start > 2:
             record("slow", data)
         runs += 1
-        if time.process_time() - cpu > options.seconds:
+        if time.monotonic() - wall > options.seconds:
             print(
                 f"{options.parser}: {runs:,} inputs, {results:,} read, {len(findings)} findings, "
                 f"{time.monotonic() - wall:.0f} s wall, {time.process_time() - cpu:.0f} s CPU",

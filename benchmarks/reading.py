@@ -1,8 +1,8 @@
 """How reading scales: `python benchmarks/reading.py [PARTICLES]`.
 
 Each format is read at a usual size and at ten times that. Times are CPU seconds, the best of three, and the
-peer (ASE, or NumPy for bare columns) reads the larger file in the same run. First, a file that declares 10¹²
-particles is refused by a fresh process.
+peer (ASE, or NumPy for bare columns) reads the larger file in the same run. First, three absurd inputs are
+each refused by a fresh process.
 """
 
 import logging
@@ -72,20 +72,29 @@ def scaling(folder, particles):
         path.unlink()
 
 
-def refusal(folder):
+def refusals(folder):
     with h5py.File(folder / "huge.h5", "w") as file:
         file.create_dataset("positions", (10**12, 3), float, chunks=True)
-    start = time.monotonic()
-    command = [sys.executable, "-m", "mdopt", "convert", folder / "huge.h5", folder / "huge.xyz"]
-    _, status, usage = os.wait4(subprocess.Popen(command).pid, 0)
-    print(
-        f"10¹² particles: exit {os.waitstatus_to_exitcode(status)} after {time.monotonic() - start:.2f} s, "
-        f"peak memory at most {usage.ru_maxrss / 1024:.0f} MB\n"
+    np.savetxt(folder / "far.dat", [[0.25e6, 1], [0.75e6, 1]])
+    (folder / "far.toml").write_text(
+        'structure = { composition = { Ar = 1000 }, box = 1 }\ntarget = [{ file = "far.dat" }]\n'
     )
+    sweep = [f"--set=sweep.{key}={list(range(1, 1001))}" for key in ("seed", "structure.box", "fit.max_evaluations")]
+    for title, arguments in (
+        ("10¹² particles", ["fit", "huge.h5", "--target", "far.dat"]),
+        ("a cutoff of 10⁶ boxes", ["fit", "far.toml"]),
+        ("10⁹ runs", ["batch", "far.toml", "-o", "runs", *sweep]),
+    ):
+        start = time.monotonic()
+        _, status, usage = os.wait4(subprocess.Popen([sys.executable, "-m", "mdopt", *arguments], cwd=folder).pid, 0)
+        print(
+            f"{title}: exit {os.waitstatus_to_exitcode(status)} after {time.monotonic() - start:.2f} s, "
+            f"peak memory at most {usage.ru_maxrss / 1024:.0f} MB\n"
+        )
 
 
 if __name__ == "__main__":
     logging.disable()
     with tempfile.TemporaryDirectory() as name:
-        refusal(Path(name))
+        refusals(Path(name))
         scaling(Path(name), int(sys.argv[1]) if len(sys.argv) > 1 else 50_000)

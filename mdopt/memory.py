@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import os
-
 import numpy as np
 
 from mdopt.config.restraints import AngleConfig
+from mdopt.errors import InputError
+from mdopt.io.limits import available_memory
 from mdopt.normalisation import ball_volume
 from mdopt.optimizers.lbfgs import HISTORY
 from mdopt.problem import Problem
@@ -17,6 +17,8 @@ from mdopt_kernels.interface import Precision
 _PROGRAM = 200e6
 _WORKING_VECTORS = 12
 """Arrays the size of the positions: start, trial, gradients, cell list, and the checkpoint being written."""
+_SURE = 0.8
+"""The estimate is rough, so only this share of it is held against the free memory."""
 _PER_CELL, _PER_LISTED_PAIR, _PER_ANGLE = 200, 120, 180
 
 
@@ -55,10 +57,17 @@ def describe_memory(problem: Problem, precision: Precision) -> str:
     host, arrays = estimate(problem, precision)
     if problem.backend.name == "cuda":
         return f"about {_size(arrays)} on the GPU and {_size(host + arrays)} on the host, besides CUDA's own"
-    text = f"about {_size(host + arrays)} at the peak"
-    if hasattr(os, "sysconf"):
-        text += f"; this machine has {_size(os.sysconf('SC_PAGE_SIZE') * os.sysconf('SC_PHYS_PAGES'))}"
-    return text
+    return f"about {_size(host + arrays)} at the peak; {_size(available_memory())} are free"
+
+
+def check_memory(problem: Problem) -> None:
+    """Refuse a fit that the system would kill part of the way through."""
+    needed, free = sum(estimate(problem, problem.config.compute.precision)), available_memory()
+    if _SURE * needed > free + _PROGRAM + problem.structure.positions.nbytes:
+        raise InputError(
+            f"this fit needs about {_size(needed)} of memory, and {_size(free)} are free. "
+            'Use fewer particles, method = "gd", or a larger machine.'
+        )
 
 
 def _size(count: float) -> str:

@@ -46,7 +46,7 @@ def check_rows(count: int, source: str | Path) -> None:
 
 def _check(count: int, things: str, limit: int, bytes_each: int, source: str | Path) -> None:
     needed = count * bytes_each
-    claim = f"{source}: {count:,} {things} need {needed / 1e9:,.1f} GB to read"
+    claim = f"{source}: {count:,} {things} need {needed / 1e9:,.1f} GB"
     if count > limit:
         raise InputError(f"{claim}, and the limit is {limit:,} {things}. Use a part of them.")
     if needed > 2**26 and needed > (free := available_memory()):

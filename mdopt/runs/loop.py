@@ -13,6 +13,7 @@ from mdopt.config.fields import seconds
 from mdopt.config.schema import Config
 from mdopt.devices import device_errors
 from mdopt.errors import InputError, RunError
+from mdopt.memory import check_memory
 from mdopt.problem import Problem
 from mdopt.runs import checkpoint
 from mdopt.runs.checkpoint import Checkpoint
@@ -62,6 +63,7 @@ def run_job(
             log.info("%s is finished and is left as it is. Raise %s to carry on.", path, job.limit)
             return Outcome(True, f"{saved.record.summary}\noutput: {path}")
         problem = Problem(config, team.backend(config.compute))
+        check_memory(problem)
         run = _Run(job, problem, path, provenance, saved, claims, interruptions, team)
         return run.to_the_end(quiet or not team.leads)
 

@@ -154,7 +154,7 @@ def test_other_files_are_never_opened(tmp_path, read):
     [
         ("positions", (10**12, 3), r"1,000,000,000,000 particles need 32,000.0 GB"),
         ("particles/all/position/value", (1, 10**12, 3), "1,000,000,000,000 particles"),
-        ("positions", (3, 10**9), r"need 32.0 GB to read, and 1.0 GB are free"),
+        ("positions", (3, 10**9), r"need 32.0 GB, and 1.0 GB are free"),
         ("positions", (100, 3), "never written"),
     ],
 )
