@@ -215,3 +215,9 @@ def test_hydrogen_in_the_gap_of_an_xray_curve_is_not_taken_for_a_wrong_density(p
     start = {"composition": {"O": 500, "H": 1000}, "number_density": 0.1002}
     problem_of(start, target | {"radiation": "xray", "normalisation": "<f^2>"})
     assert not complaints(caplog)
+
+
+def test_a_dip_in_the_ripples_does_not_cost_nickel_its_core(published):
+    target = KINDS["G pdfgui"] | {"file": published / "nickel/ni-q27r100-neutron.gr", "range": [1.5, 5]}
+    (found,) = problem_of({"file": DATA / "nickel.xyz", "repeat": [4, 4, 4]}, target).targets
+    assert 2 < found.cores[0] < 2.25

@@ -40,8 +40,13 @@ class Gap(NamedTuple):
     """The range just past the first peak, if it is all but empty too."""
 
 
-def find_gap(x: np.ndarray, y: np.ndarray, form: Form, total: float, structure: Structure) -> Gap | None:
-    """The gap of the curve if it is of this form; None if it shows none clearly."""
+def find_gap(
+    x: np.ndarray, y: np.ndarray, form: Form, total: float, structure: Structure, dips: bool = False
+) -> Gap | None:
+    """The gap of the curve if it is of this form; None if it shows none clearly.
+
+    `dips` says that some pairs have a negative weight, so that their peaks point down.
+    """
     x, y, spacing = x[x > 0], y[x > 0], structure.spacing
     u = (y - form.baseline(x, structure.density, total)) / form.factor(x, structure.density)
     r = np.arange(_START, _STOP, 0.005) * spacing
@@ -65,10 +70,11 @@ def find_gap(x: np.ndarray, y: np.ndarray, form: Form, total: float, structure: 
     if roughness > _ROUGHEST:
         return None
     g, calm, first = 1 + u / depth, 1 + calm / depth, int(plateau.argmax())
-    # The first rise, however slight, may be pairs; so may a dip, where scattering lengths differ in sign.
-    rise = first + int((np.abs(calm[first:]) > _ROUGHEST).argmax())
+    # The first rise, however slight, may be pairs.
+    height = np.abs(calm) if dips else calm
+    rise = first + int((height[first:] > _ROUGHEST).argmax())
     bottom = np.flatnonzero(g[: rise + 1] * np.sign(calm[rise]) < 0.05)
-    bond = (np.abs(calm[:first]) > 0.7) & (r[:first] > 0.35 * spacing)
+    bond = (height[:first] > 0.7) & (r[:first] > 0.35 * spacing)
     end = float(r[bottom[-1]]) if len(bottom) and not bond.any() else 0.0
     return Gap(depth, end, roughness, _valley(r[peak:], g[peak:], calm[peak:]))
 

@@ -76,8 +76,8 @@ class Scattering:
 
     def _read_gap(self, x: np.ndarray, y: np.ndarray, engine: Engine, source: str) -> None:
         """Where the curve shows no pairs, keep out those that it would have shown."""
-        gap = find_gap(x, y, self._form, self.contrast.baseline, engine.structure)
         seen, weights = self.contrast.visible(_BOND_Q / self._spacing), self.contrast.weights(np.zeros(1))
+        gap = find_gap(x, y, self._form, self.contrast.baseline, engine.structure, bool(weights.min() < 0))
         # Faint pairs may lie in the gap unseen, so its depth is the sum of the weights with or without them.
         least, most = sorted([float(weights.sum()), float(weights[seen].sum())])
         if gap and least > 0 and (scale := self._config.scale or 1.0) != "fit":
