@@ -2,7 +2,8 @@
 
     MDOPT_TEST_DATA=FOLDER python benchmarks/water.py [--seed N] [--threads N]
 
-The partials of Soper (2013) are not fitted; they are only compared with. Exits with 1 if a figure misses its limit.
+The partials of Soper (2013) are not fitted; they are only compared with.
+Exits with 1 if a figure misses its limit.
 """
 
 import argparse

@@ -1,7 +1,7 @@
 """Melting and cooling, to rearrange the bonds that descent cannot.
 
-Bonds change partners only while every term is within some tens of kT. So the temperature stays at THERMAL, and
-it is the terms that harden: slowly from hot to warm, while the network forms, and then quickly to their final
+Bonds change partners only while they are worth some tens of kT. So the temperature stays at THERMAL, and it
+is the terms that harden: slowly from hot to warm, while the network forms, then quickly to their final
 stiffness. The network is decided at short range, so only near pairs feel the data, which makes a step cheap.
 """
 
@@ -27,18 +27,19 @@ from mdopt_kernels.interface import Array
 
 log = logging.getLogger(__name__)
 
-SHARE = 0.6
+SHARE = 0.55
 """Of the evaluations that are left when it begins."""
 _QUENCH = 0.08
 """The share of its length that goes from warm to cold."""
 _FEWEST_EVALUATIONS = 200
 _TOLERATED, _NETWORK = 0.01, 0.1
-"""Shares of centres with the wrong count: up to the first nothing is done, and up to the second, only warming."""
+"""Shares of centres with the wrong count: above the first they are warmed, above the second melted."""
 _WARMED = 0.75
 """The `melt` at which defects still move but the network keeps its shape."""
-_DATA_WEIGHTS = 1.0, 8 * THERMAL, 2 * THERMAL
-_KICK = 0.75
-_NEAR, _FADE = 2.8, 0.3
+_DATA_WEIGHTS = 1.0, 4 * THERMAL
+"""Cold and warm. A sharp first peak, firmly held, would be a barrier to every change of partner."""
+_KICK, _DAMPING = 0.75, 0.01
+_NEAR, _FADE = 2.6, 0.3
 """Pairs feel the data up to this many spacings, less and less over this share of them."""
 _RECOUNT_EVERY = 100
 """Steps between counts of the pairs beyond."""
@@ -77,14 +78,14 @@ def is_over(state: State) -> bool:
 
 
 def step(problem: Problem, objective: Objective, state: State) -> list[Comparison]:
-    """One evaluation and one move. `objective` is that of the stage ANNEAL. Returns the targets' estimates."""
+    """One evaluation of ANNEAL's `objective` and one move. Returns the targets' estimates."""
     memory, positions = dict(state.memory), state.memory["positions"]
     length = max(SHARE * (problem.config.fit.max_evaluations - state.stage_start), 1)
     if "hottest" not in memory:
         share = unmet_share(problem, positions)
         memory.update(hottest=1.0 if share > _NETWORK else _WARMED, progress=0.0)
         log.info(
-            "%.3g%% of centres have the wrong coordination, so the structure is %s and cooled over %s evaluations",
+            "%.3g%% of centres have the wrong coordination, so the structure is %s and cooled in %s steps",
             100 * share, "melted" if share > _NETWORK else "warmed", f"{length:,.0f}",
         )  # fmt: skip
     melt = np.interp(memory["progress"], [0, 1 - _QUENCH, 1], [memory["hottest"], WARM, 0])
@@ -97,7 +98,7 @@ def step(problem: Problem, objective: Objective, state: State) -> list[Compariso
     gradient = pullback(softened.stage.between(*_DATA_WEIGHTS) * (cotangent + objective.core))
     loss = misfit + softened.restrain(positions, gradient)
     force = gradient * (-problem.structure.count / THERMAL)
-    langevin.step(problem, memory, force, state.evaluations + 1, _KICK)
+    langevin.step(problem, memory, force, state.evaluations + 1, _KICK, _DAMPING)
     state.memory = memory | {"loss": loss, "progress": memory["progress"] + 1 / length}
     return estimates
 

@@ -1,7 +1,7 @@
 """Langevin dynamics by the BAOAB splitting (Leimkuhler and Matthews, 2013), with a step that finds itself.
 
 Velocities are in units of the thermal speed, so the "step" is how far a coordinate typically moves in one.
-In equilibrium the mean square force over kT equals the mean curvature, so the force tells what step is stable.
+In equilibrium the mean square force equals the mean curvature, so the force tells what step is stable.
 """
 
 from __future__ import annotations
@@ -13,31 +13,30 @@ from mdopt.pairs import lengths
 from mdopt.problem import Problem
 from mdopt_kernels.interface import Array
 
-_FRICTION = 0.02
-"""The share of its velocity that a particle forgets in a step."""
 _FASTEST = 5.0
 """Thermal motion hardly ever gets this fast, so the limit only absorbs overlaps and sudden changes."""
 _LONGEST_STEP = 0.04
 """In spacings."""
 
 
-def step(problem: Problem, memory: Memory, force: Array, counter: int, kick_size: float) -> None:
+def step(
+    problem: Problem, memory: Memory, force: Array, counter: int, kick_size: float, damping: float = 0.02
+) -> None:
     """Move memory["positions"] towards the density exp(−U), given the (N, D) `force` = −∇U there.
 
     `counter` picks the random numbers. The step follows so that the force changes a velocity by about
-    `kick_size`. Raises FloatingPointError, with `memory` unchanged, if the force is not finite.
+    `kick_size`, and `damping` is the share of its velocity that a particle forgets in one.
+    Raises FloatingPointError, with `memory` unchanged, if the force is not finite.
     """
     backend, xp, spacing = problem.backend, problem.backend.xp, problem.structure.spacing
     if not math.isfinite(backend.dot(force, force)):
         raise FloatingPointError("the loss or its gradient is not finite")
     positions, length = memory["positions"], memory.get("step", 0.002 * spacing)
-    noise, friction = (
-        backend.normal(problem.config.seed, counter, positions.shape),
-        memory.get("friction", _FRICTION),
-    )
+    noise = backend.normal(problem.config.seed, counter, positions.shape)
+    friction = memory.get("friction", damping)
     kick = xp.clip(problem.freedom.usable(force * -length, positions), -_FASTEST, _FASTEST)
     before = xp.clip(memory["velocity"] - kick, -_FASTEST, _FASTEST) if "velocity" in memory else noise
-    after = (1 - friction) * before + math.sqrt(1 - (1 - _FRICTION) ** 2) * noise
+    after = (1 - friction) * before + math.sqrt(1 - (1 - damping) ** 2) * noise
     free = positions + (0.5 * length) * (before + after)
     allowed = problem.freedom.confine(free)
     if allowed is not free:

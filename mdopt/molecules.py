@@ -34,8 +34,8 @@ def read_templates(
         species, template = read_molecule(path)
         if len(species) > _MOST_ATOMS:
             raise InputError(
-                f"{path} has {len(species):,} atoms, but a template is one molecule of at most {_MOST_ATOMS:,}. "
-                "Give a whole structure as `file`."
+                f"{path} has {len(species):,} atoms, but a template is one molecule of at most "
+                f"{_MOST_ATOMS:,}. Give a whole structure as `file`."
             )
         if len(np.unique(template, axis=0)) < len(template):
             raise InputError(f"{path}: two atoms are at the same place. Correct the template.")
@@ -77,7 +77,7 @@ def _radii(names: Sequence[str], unit: str) -> np.ndarray:
 
 
 def clearance(structure: Structure) -> float | None:
-    """Atoms any closer than this would be bonded. None without molecules, and for beads, which may overlap."""
+    """Atoms any closer would be bonded. None without molecules, and for beads, which may overlap."""
     bonds = [
         np.unique(separations(kind.template))[1] for kind in structure.molecules if len(kind.template) > 1
     ]
@@ -92,7 +92,7 @@ def clearance(structure: Structure) -> float | None:
 
 
 def bonds_of(kind: Molecules, structure: Structure) -> list[tuple[int, int]]:
-    """Pairs of template atoms: those within covalent reach, and the shortest that join the rest into one piece."""
+    """Pairs of template atoms: those within covalent reach, and the shortest that join the rest."""
     radius = _radii(species_of(kind, structure), structure.length_unit)
     distances, tree = separations(kind.template), _spanning_tree(kind.template)
     # Beads that are no elements are bonded when about as close as the shortest bond of either.
@@ -133,7 +133,7 @@ def place(template: np.ndarray, centres: np.ndarray, random: np.random.Generator
 
 
 def spread(structure: Structure, factor: float) -> np.ndarray:
-    """The positions in a box `factor` times as large. Molecules move with their centres and keep their shape."""
+    """The positions in a box `factor` times as large. Molecules keep their shape."""
     positions = structure.positions * factor
     for kind in structure.molecules:
         old = structure.positions[atoms_of(kind)]
@@ -153,8 +153,9 @@ def identify(structure: Structure, counts: Mapping[Path, int], source: str) -> S
             start = "".join(map(chr, (free + 1).tolist())).find(letters * kind.count)
         if start < 0:
             raise InputError(
-                f"{source} does not hold {kind.count:,} molecules of {kind.name} in a row, each with its atoms in "
-                f"the template's order ({' '.join(species[:12])}). Correct the count, or reorder the atoms."
+                f"{source} does not hold {kind.count:,} molecules of {kind.name} in a row, each with its "
+                f"atoms in the template's order ({' '.join(species[:12])}). Correct the count, or reorder "
+                "the atoms."
             )
         found.append(replace(kind, start=start))
         atoms = atoms_of(found[-1])
@@ -166,20 +167,22 @@ def identify(structure: Structure, counts: Mapping[Path, int], source: str) -> S
             length = np.linalg.norm(kind.template[new] - kind.template[old])
             if (typical := np.median(np.linalg.norm(link - shift, axis=1))) > 1.5 * length:
                 raise InputError(
-                    f"{source}: atoms {old} and {new} of its {kind.name} molecules are typically {typical:.3g} "
-                    f"apart, but {length:.3g} in the template. Put each molecule's atoms in a row, in the same unit."
+                    f"{source}: atoms {old} and {new} of its {kind.name} molecules are typically "
+                    f"{typical:.3g} apart, but {length:.3g} in the template. Put each molecule's atoms in a "
+                    "row, in the same unit."
                 )
     return replace(structure, positions=positions, molecules=tuple(found))
 
 
 def check_core(structure: Structure, cores: np.ndarray, target: str) -> None:
-    """Refuse a target that counts pairs inside molecules, yet is zero where they lie: it would tear them apart."""
+    """Refuse a target that counts pairs inside molecules, yet is zero there: it would tear them apart."""
     for kind in structure.molecules:
         types = structure.types[atoms_of(kind)[0]]
         core = cores[channel_of(types[:, None], types) if len(cores) > 1 else 0]
         distances = separations(kind.template)
         if (inside := distances[(distances > 0) & (distances < 0.95 * core)]).size:
             raise InputError(
-                f"target {target} has no pairs at {inside.min():.3g}, where {kind.name} has one. If the curve "
-                "leaves out pairs inside a molecule, set `intramolecular = false`; otherwise check the template."
+                f"target {target} has no pairs at {inside.min():.3g}, where {kind.name} has one. If the "
+                "curve leaves out pairs inside a molecule, set `intramolecular = false`; otherwise check the "
+                "template."
             )

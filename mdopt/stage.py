@@ -24,4 +24,4 @@ class Stage:
 
 
 FINAL = Stage("final")
-ANNEAL = Stage("anneal", 0.055, 1.0)
+ANNEAL = Stage("anneal", 0.08, 1.0)

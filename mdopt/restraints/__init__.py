@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable
 from typing import Any
 
 from mdopt.config.restraints import MinDistanceConfig
 from mdopt.config.schema import Config
+from mdopt.errors import InputError
 from mdopt.molecules import clearance
 from mdopt.pairs import Engine
 from mdopt.restraints.angle import Angle
@@ -28,12 +30,26 @@ _KINDS: dict[str, Callable[[Any, Engine, str], Restraint]] = {
 
 def build_restraints(config: Config, engine: Engine) -> list[Restraint]:
     """Those that add to the loss. `tether` and `fixed` limit the moves instead; see `Freedom`."""
+    _check_consistent(config)
     asked = [
         _KINDS[each.kind](each, engine, f"restraint.{number}")
         for number, each in enumerate(config.restraint)
         if each.kind in _KINDS
     ]
     return [*asked, *build_templates(engine), *_keep_molecules_apart(config, engine)]
+
+
+def _check_consistent(config: Config) -> None:
+    if config.structure.molecules:
+        return  # the neighbours may be inside a molecule, where no minimum distance applies
+    for (first, wall), (second, shell) in itertools.permutations(enumerate(config.restraint), 2):
+        if wall.kind != "min_distance" or shell.kind != "coordination":
+            continue
+        if shell.count and wall.distance >= shell.cutoff and set(wall.pair or shell.pair) == set(shell.pair):
+            raise InputError(
+                f"restraint.{second} asks for neighbours within {shell.cutoff:g}, but restraint.{first} keeps "
+                f"them {wall.distance:g} away. Lower that distance, or give it a `pair`."
+            )
 
 
 def _keep_molecules_apart(config: Config, engine: Engine) -> list[Restraint]:

@@ -13,18 +13,18 @@ from mdopt.restraints.bending import bend
 from mdopt.stage import Stage
 from mdopt_kernels.interface import Array
 
-STIFFNESS = 0.01, 0.55 * THERMAL, 0.16 * THERMAL
+STIFFNESS = 0.01, 1.2 * THERMAL, 0.2 * THERMAL
 """Cold, warm and hot; the pairs below are cold and warm."""
-_PRESENT, _ABSENT, _CAP = (0.95, 0.83), (1.1, 1.22), (4.0, 1.3)
+_PRESENT, _ABSENT, _CAP = (0.95, 0.8), (1.1, 1.17), (4.0, 1.6)
 _MOST_NEIGHBOURS = 100
 
 
 class Angle:
-    """STIFFNESS / N · W [m² + (s − 1)₊²], which costs nothing while the mean is right and the spread no wider.
+    """STIFFNESS / N · W [m² + (s − 1)₊²]: nothing while the mean is right and the spread no wider.
 
-    With z = (θ − degrees) / spread, m is the mean of z and s² that of 2c² (√(1 + z²/c²) − 1), which is z² up to
-    about c = 4 and then grows only linearly. An angle counts with the product of its bonds' presences, which fade
-    from 0.95 to 1.1 cutoffs; W is the sum of these. In a melt, c is smaller and the fading wider.
+    With z = (θ − degrees) / spread, m is the mean of z and s² that of 2c² (√(1 + z²/c²) − 1), which is z² up
+    to about c = 4 and then grows only linearly. An angle counts with the product of its bonds' presences,
+    which fade from 0.95 to 1.1 cutoffs; W is the sum of these.
     """
 
     def __init__(self, config: AngleConfig, engine: Engine, source: str) -> None:

@@ -12,7 +12,7 @@ from mdopt.stage import Stage
 from mdopt_kernels.interface import Array, Listing, Precision
 
 THERMAL = 0.003
-"""The loss that stands for an energy of kT per particle: it ties restraints, energies and sampling together."""
+"""The loss that stands for kT per particle: it ties restraints, energies and sampling together."""
 
 
 class Verdict(NamedTuple):
@@ -53,7 +53,7 @@ class Surroundings:
         return types[listing.first], types[listing.second]
 
     def within(self, cutoff: float, pair: tuple[int, int] | None = None) -> tuple[Listing, Array]:
-        """The pairs closer than `cutoff`, of two species numbers in either order if given, and their distances."""
+        """The pairs closer than `cutoff`, of two species numbers if given, and their distances."""
         listing, distances = self._listed
         chosen = distances < cutoff
         if pair is not None:
@@ -84,6 +84,7 @@ class Surroundings:
             xp.concatenate([first[forward], second[backward]]),
             xp.concatenate([forward, backward]),
         )
+        # By centre, then by length: one key sorts faster than two.
         order = xp.argsort(centres + distances[rows] * (0.5 / self._reach))
         centres, rows, sign = centres[order], rows[order], xp.where(order < len(forward), 1.0, -1.0)
         counts = self.engine.backend.scatter_add(centres, abs(sign), len(self.positions)).astype(xp.int64)
@@ -111,7 +112,7 @@ class Restraint(Protocol):
     weight: float
 
     def reach(self, stage: Stage) -> float:
-        """The longest distance that it asks of `Surroundings`; that of the final stage covers `verdict` too."""
+        """The longest distance that it asks of `Surroundings`; the final stage's covers `verdict` too."""
 
     def __call__(self, near: Surroundings, stage: Stage) -> tuple[float, Callable[[float], Array]]:
         """The penalty without `weight`, and its pullback to an (N, D) gradient on the device."""

@@ -1,7 +1,7 @@
 """Exactly `count` neighbours around every centre.
 
-A smooth count can be met by five neighbours that each count 0.8, and has no pull from afar. So the neighbours are
-ranked instead: the nearest `count` are drawn inside the cutoff and all others are pushed out of it.
+A smooth count can be met by five neighbours that each count 0.8, and has no pull from afar. So neighbours
+are ranked instead: the nearest `count` are drawn inside the cutoff and all others are pushed out of it.
 """
 
 from __future__ import annotations
@@ -15,20 +15,20 @@ from mdopt.restraints.base import THERMAL, Surroundings, Verdict, directions, sp
 from mdopt.stage import Stage
 from mdopt_kernels.interface import Array
 
-STIFFNESS = 1.0, 17 * THERMAL, 5.5 * THERMAL
+STIFFNESS = 1.0, 22 * THERMAL, 4 * THERMAL
 """Cold, warm and hot; the pairs below are cold and warm."""
-_INNER, _OUTER, _KNEE = (0.96, 0.85), (1.04, 1.27), (0.1, 0.2)
+_INNER, _OUTER, _KNEE = (0.96, 0.82), (1.04, 1.22), (0.1, 0.3)
 _REACH = 1.6
 """In cutoffs. A neighbour any further away counts as missing."""
-_PUSH = 1.0, 0.3
-"""In a melt an extra neighbour costs less than a missing one, as bonds change partners by way of one too many."""
+_PUSH = 1.0, 0.25
+"""In a melt an extra neighbour costs little, as bonds change partners by way of one too many."""
 
 
 class Coordination:
-    """STIFFNESS / N · Σ over centres [Σ wanted f((x − 0.96) / 0.74) + 0.4 Σ others h((1.04 − x) / 0.74)].
+    """STIFFNESS / N · Σ over centres [Σ wanted f((x − 0.96) / 0.64) + Σ others h((1.04 − x) / 0.64)].
 
-    x is a neighbour's distance in cutoffs. f and h are 0 below 0, and d² / k up to the knee k = 0.06. From there
-    h goes on straight, and f = 1 − (1 − d)² / (1 − k) levels off at 1. In a melt the margins and knee are wider.
+    x is a neighbour's distance in cutoffs. f and h are 0 below 0, and d² / k up to the knee k = 0.1.
+    From there h goes on straight, and f = 1 − (1 − d)² / (1 − k) levels off at 1.
     """
 
     def __init__(self, config: CoordinationConfig, engine: Engine, source: str) -> None:

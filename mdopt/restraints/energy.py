@@ -52,12 +52,13 @@ class Energy:
             calculator = factory(**(config.model_extra or {}))
         except FAILURES as error:
             raise InputError(
-                f"the factory `{function}` ({source}) raised {describe_failure(error)}. It is called with the "
-                "restraint's keys other than kind, use, temperature and weight."
+                f"the factory `{function}` ({source}) raised {describe_failure(error)}. It is called with "
+                "the restraint's keys other than kind, use, temperature and weight."
             ) from error
         if not all(hasattr(calculator, name) for name in ("get_potential_energy", "get_forces")):
             raise InputError(
-                f"the factory `{function}` ({source}) returned a {type(calculator).__name__}. Return an ASE calculator."
+                f"the factory `{function}` ({source}) returned a {type(calculator).__name__}. "
+                "Return an ASE calculator."
             )
         self._atoms.calc = calculator
         # With electronic smearing, the forces are the gradient of the free energy.

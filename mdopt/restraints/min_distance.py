@@ -13,16 +13,16 @@ from mdopt.restraints.freedom import Freedom
 from mdopt.stage import Stage
 from mdopt_kernels.interface import Array, Listing
 
-STIFFNESS = 10.0, 120 * THERMAL, 45 * THERMAL
+STIFFNESS = 10.0, 110 * THERMAL, 65 * THERMAL
 """Cold, warm and hot."""
-MARGIN = 1.005, 1.16
+MARGIN = 1.005, 1.1
 """The penalty starts this far out, so that little is left to repair; in a melt, so that it can be soft."""
 _CLEARANCE = 1.0005
 _MOST_REPAIRS = 300
 
 
 class MinDistance:
-    """STIFFNESS / N · Σ (1 − r / d)² over the pairs with r < d = MARGIN · distance, except those inside a molecule."""
+    """STIFFNESS / N · Σ (1 − r / d)² over pairs with r < d = MARGIN · distance, not inside a molecule."""
 
     def __init__(self, config: MinDistanceConfig, engine: Engine, source: str) -> None:
         self.weight, self.distance, self._engine = config.weight, config.distance, engine

@@ -92,7 +92,8 @@ class Template:
         )
         if len(self._left):
             miss = abs(bend(self._engine.backend, arms.vectors, self._left, self._right)[0] - self._angles)
-            text += f", angles by {math.degrees(_rms(miss)):.1f}° (at most {math.degrees(float(miss.max())):.1f}°)"
+            miss = miss * (180 / math.pi)
+            text += f", angles by {_rms(miss):.1f}° (at most {float(miss.max()):.1f}°)"
         return Verdict(self.name, whole == self._count, False, text)
 
 
