@@ -37,7 +37,7 @@ def recognise(text: str, source: str) -> Recognised:
     check_rows(text.count("\n"), source)
     lines = text.split("\n")
     suffixes = [suffix.lower() for suffix in Path(source).suffixes]
-    marker = re.search(r"^(?:#+ *)+start data", text[:100_000], re.M)
+    marker = re.search(r"^#[# ]*start data", text[:100_000], re.M)
     if marker:
         return _pdfget(lines, text[: marker.start()].count("\n"), source)
     if _begins_with_block(lines):

@@ -69,3 +69,12 @@ FINDINGS = [
 @pytest.mark.parametrize(("name", "content"), FINDINGS)
 def test_findings(tmp_path, name, content):
     survives(tmp_path / name, content.encode())
+
+
+@pytest.mark.parametrize("name", SAMPLES)
+def test_long_runs_of_one_character_do_not_hang(tmp_path, name):
+    """Fuzzing found a banner of # that a pattern took for ever to rule out."""
+    first, _, rest = SAMPLES[name][0].partition("\n")
+    for unit in ("#", "# ", " ", '"', "\\", "1", "1.", "-", "=", "a", "a ", "A ", ",", "(", "[", ":", "@"):
+        for text in (f"{unit * 200}!\n{first}\n{rest}", f"{first}\n{unit * 200}!\n{rest}"):
+            survives(tmp_path / name, text.encode())
