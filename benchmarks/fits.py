@@ -38,7 +38,10 @@ def shell(folder: Path) -> None:
 
 
 def passes(folder: Path) -> None:
-    config, spent = examples.copy("argon", folder), dict.fromkeys(["__init__", "moments", "pullback", "counts"], 0.0)
+    config, spent = (
+        examples.copy("argon", folder),
+        dict.fromkeys(["__init__", "moments", "pullback", "counts"], 0.0),
+    )
     mdopt.fit(mdopt.load(config, ["compute.device=cpu"]))  # loads the kernels
 
     def timed(name: str, method):
@@ -69,7 +72,10 @@ def recount(config: Path, overrides: list[str], x: np.ndarray, references: dict)
     edges = np.concatenate([[0], (x[:-1] + x[1:]) / 2, [1.5 * x[-1] - 0.5 * x[-2]]])
     found = partials(result.positions, problem.box, problem.structure.species, edges)
     tree = KDTree(result.positions % side, boxsize=side)
-    rws = (f"{'–'.join(k)} {np.linalg.norm(found[k] - g) / np.linalg.norm(g - 1):.4f}" for k, g in references.items())
+    rws = (
+        f"{'–'.join(k)} {np.linalg.norm(found[k] - g) / np.linalg.norm(g - 1):.4f}"
+        for k, g in references.items()
+    )
     print(
         f"{config.stem} {' '.join(overrides)}: Rw {', '.join(rws)} after {result.evaluations} evaluations "
         f"({result.stop_reason}); closest pair {tree.query(tree.data, 2)[0][:, 1].min():.2f} Å"

@@ -39,8 +39,14 @@ def listed_sum(function, derivative, positions, side, cutoff):
     first, second, vectors, distances = NeighborList(cutoff, full_list=False).compute(
         positions, side * np.eye(3), True, "ijDd"
     )
-    pulls, first, second = vectors.T * (derivative(distances) / distances), first.astype(int), second.astype(int)
-    gradient = [np.bincount(second, each, len(positions)) - np.bincount(first, each, len(positions)) for each in pulls]
+    pulls, first, second = (
+        vectors.T * (derivative(distances) / distances),
+        first.astype(int),
+        second.astype(int),
+    )
+    gradient = [
+        np.bincount(second, each, len(positions)) - np.bincount(first, each, len(positions)) for each in pulls
+    ]
     return function(distances).sum(), np.transpose(gradient)
 
 
@@ -90,7 +96,9 @@ def growth(folder):
         mdopt.pair_histogram(positions, 1, [0, 0.05, 0.1 + number / 1e6])[1]([1, 2])
         if number in (500, 10_500):
             peaks.append(int(Path("/proc/self/statm").read_text().split()[1]) * resource.getpagesize() / 1e6)
-    print(f"resident memory: {peaks[0]:.1f} MB before 10,000 evaluations of each function, {peaks[1]:.1f} MB after")
+    print(
+        f"resident memory: {peaks[0]:.1f} MB before 10,000 evaluations of each function, {peaks[1]:.1f} MB after"
+    )
 
 
 def estimate(folder):

@@ -90,7 +90,9 @@ class VesinCounts:
 
 def corrfunc_counts(positions: np.ndarray, side: float, edges: np.ndarray) -> np.ndarray:
     """In float64. Corrfunc counts each pair twice, and each particle with itself."""
-    counts = DD(1, 1, edges, *np.ascontiguousarray(positions.T), periodic=True, boxsize=side)["npairs"].astype(int)
+    counts = DD(1, 1, edges, *np.ascontiguousarray(positions.T), periodic=True, boxsize=side)[
+        "npairs"
+    ].astype(int)
     counts[0] -= len(positions) * (edges[0] == 0)
     return counts // 2
 

@@ -79,14 +79,19 @@ def refusals(folder):
     (folder / "far.toml").write_text(
         'structure = { composition = { Ar = 1000 }, box = 1 }\ntarget = [{ file = "far.dat" }]\n'
     )
-    sweep = [f"--set=sweep.{key}={list(range(1, 1001))}" for key in ("seed", "structure.box", "fit.max_evaluations")]
+    sweep = [
+        f"--set=sweep.{key}={list(range(1, 1001))}"
+        for key in ("seed", "structure.box", "fit.max_evaluations")
+    ]
     for title, arguments in (
         ("10¹² particles", ["fit", "huge.h5", "--target", "far.dat"]),
         ("a cutoff of 10⁶ boxes", ["fit", "far.toml"]),
         ("10⁹ runs", ["batch", "far.toml", "-o", "runs", *sweep]),
     ):
         start = time.monotonic()
-        _, status, usage = os.wait4(subprocess.Popen([sys.executable, "-m", "mdopt", *arguments], cwd=folder).pid, 0)
+        _, status, usage = os.wait4(
+            subprocess.Popen([sys.executable, "-m", "mdopt", *arguments], cwd=folder).pid, 0
+        )
         print(
             f"{title}: exit {os.waitstatus_to_exitcode(status)} after {time.monotonic() - start:.2f} s, "
             f"peak memory at most {usage.ru_maxrss / 1024:.0f} MB\n"

@@ -23,7 +23,9 @@ def evaluate(work: Workload) -> tuple[float, int, int]:
     small = dataclasses.replace(work, count=1000).problem()
     small.value_and_grad(small.positions)
     before, problem, positions = peak_bytes(), work.problem(), work.positions(1)
-    times = best_times({"": lambda _: problem.value_and_grad(positions)}, max(1, min(30, 3_000_000 // work.count)))
+    times = best_times(
+        {"": lambda _: problem.value_and_grad(positions)}, max(1, min(30, 3_000_000 // work.count))
+    )
     return times[""], before, peak_bytes()
 
 
@@ -52,7 +54,10 @@ def plot(results: dict[str, list[float]], path: str) -> None:
 if __name__ == "__main__":
     print(hardware())
     print(f"{'':8}{'particles':>12}{'cutoff':>8}{'s':>9}{'ns/pair':>9}{'peak MB':>9}{'bytes/particle':>16}")
-    found = {w.name: [run(dataclasses.replace(w, count=count)) for count in SIZES[w.name]] for w in (LIQUID, SURVEY)}
+    found = {
+        w.name: [run(dataclasses.replace(w, count=count)) for count in SIZES[w.name]]
+        for w in (LIQUID, SURVEY)
+    }
     run(dataclasses.replace(LIQUID, count=10**6, edges=np.linspace(0, 30, 301)))
     if len(sys.argv) > 1:
         plot(found, sys.argv[1])

@@ -13,8 +13,6 @@ import peers
 from mdopt.pairs import Recount
 from workloads import GLASS, LIQUID, SKEW, SURVEY, Workload, best_times, hardware
 
-ROUNDS = 3
-
 
 def agreement(name: str, theirs: np.ndarray | float, ours: np.ndarray | float, allowed: float) -> str:
     difference = float(np.linalg.norm(np.subtract(theirs, ours)) / np.linalg.norm(ours))
@@ -26,7 +24,12 @@ def agreement(name: str, theirs: np.ndarray | float, ours: np.ndarray | float, a
 def run(work: Workload) -> None:
     frames = [work.positions(seed) for seed in range(2)]
     skewed_frames = [work.positions(seed, SKEW) for seed in range(2)]
-    one, two, skewed, three = work.problem(), work.problem(2), work.problem(skewed=True), work.problem(species=3)
+    one, two, skewed, three = (
+        work.problem(),
+        work.problem(2),
+        work.problem(skewed=True),
+        work.problem(species=3),
+    )
     torch_loss = peers.TorchLoss(one)
 
     def count(positions: np.ndarray) -> np.ndarray:
@@ -43,25 +46,30 @@ def run(work: Workload) -> None:
     if not np.array_equal(gradient, two.value_and_grad(frames[0])[1]):
         sys.exit("two threads give other bits than one")
     agreed = [agreement("loss", peer_loss, loss, 1e-4), agreement("gradient", peer_gradient, gradient, 1e-3)]
-    agreed += [agreement(name, f(frames[0]), count(frames[0]), 1e-4 * (name == "freud")) for name, f in counters.items()]
+    agreed += [
+        agreement(name, f(frames[0]), count(frames[0]), 1e-4 * (name == "freud"))
+        for name, f in counters.items()
+    ]
 
-    ours = {
+    losses = {
         "mdopt": lambda k: one.value_and_grad(frames[k % 2]),
         "mdopt, two threads": lambda k: two.value_and_grad(frames[k % 2]),
         "mdopt, triclinic": lambda k: skewed.value_and_grad(skewed_frames[k % 2]),
         "mdopt, three species": lambda k: three.value_and_grad(frames[k % 2]),
+        "vesin + torch.compile": lambda k: torch_loss(frames[k % 2]),
     }
-    theirs = {name: lambda k, f=f: f(frames[k % 2]) for name, f in counters.items()}
-    times = best_times(
-        {**ours, "vesin + torch.compile": lambda k: torch_loss(frames[k % 2]), "mdopt, exact counts": lambda k: count(frames[k % 2]), **theirs},
-        ROUNDS,
+    counts = {"mdopt, exact counts": count, **counters}
+    times = best_times(losses, 5) | best_times(
+        {name: lambda _, f=f: f(frames[1]) for name, f in counts.items()}, 1
     )
     print(f"\n{work.name}: {work.count:,} particles, {work.pairs / 1e6:.1f} million pairs")
     print("  relative differences:", ", ".join(agreed))
     print(f"  {'':24}{'ms':>8}{'ns/pair':>9}{'/ mdopt':>9}{'/ exact counts':>16}")
     for name, seconds in times.items():
         counting = f"{seconds / times['mdopt, exact counts']:16.2f}" if name in counters else ""
-        print(f"  {name:24}{seconds * 1e3:8.0f}{seconds / work.pairs * 1e9:9.1f}{seconds / times['mdopt']:9.2f}{counting}")
+        print(
+            f"  {name:24}{seconds * 1e3:8.0f}{seconds / work.pairs * 1e9:9.1f}{seconds / times['mdopt']:9.2f}{counting}"
+        )
 
 
 if __name__ == "__main__":

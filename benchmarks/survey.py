@@ -39,7 +39,9 @@ def write(folder: Path, xi: np.ndarray, start: np.ndarray, more: str = "") -> Pa
     return folder / "fit.toml"
 
 
-def fit(folder: Path, title: str, xi: np.ndarray, start: np.ndarray, more: str = "", *options: str) -> np.ndarray:
+def fit(
+    folder: Path, title: str, xi: np.ndarray, start: np.ndarray, more: str = "", *options: str
+) -> np.ndarray:
     """From the command line, so that time and memory are all that a user would see."""
     command = [sys.executable, "-m", "mdopt", "fit", write(folder, xi, start, more), "--quiet", "--overwrite"]
     began = time.perf_counter()

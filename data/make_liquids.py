@@ -1,6 +1,6 @@
 """Simulates the g(r) of the `argon` and `disks` examples with LAMMPS, which also does the counting.
 
-    pip install ".[test-peers]" && python data/make_liquids.py
+pip install ".[test-peers]" && python data/make_liquids.py
 """
 
 import ctypes
@@ -16,7 +16,10 @@ from lammps import lammps  # noqa: E402
 
 def simulate(dimensions, density, temperature, cells, reach, bins):
     """(r, g) of a Lennard-Jones liquid cut off at 2.5, in reduced units, averaged over 400 frames."""
-    with tempfile.TemporaryDirectory() as folder, lammps(cmdargs=["-log", "none", "-screen", "none"]) as engine:
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        lammps(cmdargs=["-log", "none", "-screen", "none"]) as engine,
+    ):
         depth = f"0 {cells}" if dimensions == 3 else "-0.1 0.1"
         engine.commands_string(f"""
             dimension {dimensions}
@@ -49,4 +52,6 @@ if __name__ == "__main__":
     title = "Lennard-Jones argon (3.405 A, 119.8 K) at 85 K and 0.02125 atoms/A^3, from make_liquids.py"
     np.savetxt(here / "argon_gr.dat", argon, ["%.3f", "%.5f"], header=f"{title}\nr g(r)")
     title = "Lennard-Jones disks at temperature 1 and density 0.7, in reduced units, from make_liquids.py"
-    np.savetxt(here / "disks_gr.dat", simulate(2, 0.7, 1.0, 35, 6, 200), ["%.3f", "%.5f"], header=f"{title}\nr g(r)")
+    np.savetxt(
+        here / "disks_gr.dat", simulate(2, 0.7, 1.0, 35, 6, 200), ["%.3f", "%.5f"], header=f"{title}\nr g(r)"
+    )

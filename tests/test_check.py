@@ -64,7 +64,9 @@ def test_says_what_was_understood(check):
     ],
 )
 def test_the_gradient_check_passes_and_can_fail(check, monkeypatch, settings):
-    assert float(re.search(r"final objective: passed, relative error (\S+)", check(*settings).stdout)[1]) < 1e-4
+    assert (
+        float(re.search(r"final objective: passed, relative error (\S+)", check(*settings).stdout)[1]) < 1e-4
+    )
     table = Quadrature.table
     monkeypatch.setattr(Quadrature, "table", lambda self, cotangent: 1.01 * table(self, cotangent))
     result = check(*settings)

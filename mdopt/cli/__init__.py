@@ -45,7 +45,7 @@ class _Commands(click.Group):
             for logger in loggers:
                 logger.removeHandler(handler)
         click.echo(f"error: {message}", err=True)
-        context.exit(status)
+        raise click.exceptions.Exit(status)
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})

@@ -77,7 +77,9 @@ def verify(term: Guarded, positions: np.ndarray, spacing: float) -> float:
     return judge(slopes, term.name)
 
 
-def compare(term: Callable[[np.ndarray], Any], positions: np.ndarray, length: float, random: np.random.Generator) -> list[Slope]:
+def compare(
+    term: Callable[[np.ndarray], Any], positions: np.ndarray, length: float, random: np.random.Generator
+) -> list[Slope]:
     """Three slopes at one point, or fewer if one is refuted; none where the term is not finite."""
 
     def function(moved: np.ndarray) -> np.ndarray:

@@ -72,7 +72,11 @@ def measure_slope(
         high, low = function(ahead), function(behind)
         with np.errstate(all="ignore"):
             change = float((cotangent * (high.astype(float) - low)).sum())
-            rounding = _rounding(high, low) * float(np.hypot.reduce(np.ravel(cotangent * high.astype(float)), initial=0)) / (2 * step)
+            rounding = (
+                _rounding(high, low)
+                * float(np.hypot.reduce(np.ravel(cotangent * high.astype(float)), initial=0))
+                / (2 * step)
+            )
         if change == 0 and not moved and rung == 0:
             return Slope(claimed, 0.0, rounding, size, slack)
         if change == 0 or not math.isfinite(change + rounding):

@@ -73,7 +73,8 @@ def usable_errors(
         runs = np.split(numbers, np.flatnonzero(np.diff(numbers) > 1) + 1)
         named = ", ".join(f"{run[0]}–{run[-1]}" if len(run) > 1 else f"{run[0]}" for run in runs[:10])
         log.warning(
-            "%s: %d rows have an error of zero or far below the others (lines %s%s); the median, %.3g, is used for them",
+            "%s: %d rows have an error of zero or far below the others (lines %s%s); "
+            "the median, %.3g, is used for them",
             source, len(numbers), named, ", ..." * (len(runs) > 10), median,
         )  # fmt: skip
     return np.where(absurd, median, error)

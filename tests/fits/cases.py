@@ -39,7 +39,10 @@ def write_start(folder, positions, box, name="start.h5", **more):
 def write_table(folder, edges, y, name="table.dat", error=None, **keys):
     """Gives a [[target]] section."""
     np.savetxt(folder / name, np.column_stack([edges[:-1], edges[1:], y, y if error is None else error]))
-    return {"file": name, "columns": {"low": 1, "high": 2, "y": 3} | ({} if error is None else {"error": 4})} | keys
+    return {
+        "file": name,
+        "columns": {"low": 1, "high": 2, "y": 3} | ({} if error is None else {"error": 4}),
+    } | keys
 
 
 def uniform(count, side, seed=0, dimensions=3):
@@ -48,8 +51,13 @@ def uniform(count, side, seed=0, dimensions=3):
 
 def exact_pairs(positions, side, edges, others=None, weights=None):
     """Unordered pairs within `positions`, or all those between them and `others`."""
-    first, second = (KDTree(each % side % side, boxsize=side) for each in (positions, positions if others is None else others))
-    return np.diff(first.count_neighbors(second, edges, weights=(weights, weights))) / (2 if others is None else 1)
+    first, second = (
+        KDTree(each % side % side, boxsize=side)
+        for each in (positions, positions if others is None else others)
+    )
+    return np.diff(first.count_neighbors(second, edges, weights=(weights, weights))) / (
+        2 if others is None else 1
+    )
 
 
 def shares(edges, side, dimensions=3):

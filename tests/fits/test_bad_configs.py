@@ -94,7 +94,9 @@ def test_a_missing_dataset(refusal, name):
 
 def test_python_callers_get_input_errors(tmp_path):
     small_fit.write_inputs(tmp_path)
-    problem = load(tmp_path, structure=write_start(tmp_path, uniform(100, 21), 21), target=[{"file": "gr.dat"}])
+    problem = load(
+        tmp_path, structure=write_start(tmp_path, uniform(100, 21), 21), target=[{"file": "gr.dat"}]
+    )
     with pytest.raises(mdopt.InputError, match=r"Give \(100, 3\)"):
         problem.value_and_grad(problem.positions.T)
     with pytest.raises(mdopt.InputError, match="particle 0"):

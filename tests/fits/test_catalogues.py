@@ -30,7 +30,9 @@ def worst_bin(pairs, wanted):
 def clustered(seed=0, count=COUNT):
     random = np.random.default_rng(seed)
     centres = uniform(count // 5, SIDE, seed + 100).repeat(5, axis=0)
-    return (centres + random.normal(size=centres.shape) * 10 ** random.uniform(-1, 1.5, (len(centres), 1))) % SIDE
+    return (
+        centres + random.normal(size=centres.shape) * 10 ** random.uniform(-1, 1.5, (len(centres), 1))
+    ) % SIDE
 
 
 def measured(*arguments):
@@ -57,7 +59,8 @@ def test_plain_losses_fall_tenfold(tmp_path, loss, power):
     problem = survey(tmp_path, xi, target={"loss": loss, "range": [0.3, 50]}, fit={"max_evaluations": 300})
     assert problem.value_and_grad(problem.positions)[1].any()
     before, after = (
-        np.mean(np.abs(exact_g(x, SIDE, EDGES) - 1 - xi)[4:] ** power) for x in (problem.positions, mdopt.fit(problem).positions)
+        np.mean(np.abs(exact_g(x, SIDE, EDGES) - 1 - xi)[4:] ** power)
+        for x in (problem.positions, mdopt.fit(problem).positions)
     )
     assert after < before / 10
 
@@ -78,7 +81,11 @@ def test_one_set_is_fitted_around_a_fixed_one(tmp_path):
     with h5py.File(tmp_path / "snapshot.hdf5", "w") as file:
         file.create_group("Header").attrs["BoxSize"] = SIDE
         file["PartType1/Coordinates"], file["PartType4/Coordinates"] = halos, galaxies
-    start = {"file": "snapshot.hdf5", "group": ["PartType1", "PartType4"], "types": {"PartType1": "halo", "PartType4": "galaxy"}}
+    start = {
+        "file": "snapshot.hdf5",
+        "group": ["PartType1", "PartType4"],
+        "types": {"PartType1": "halo", "PartType4": "galaxy"},
+    }
     fixed = {"kind": "fixed", "species": ["halo"]}
     end = mdopt.fit(survey(tmp_path, xi, start, {"pair": ["halo", "galaxy"]}, restraint=[fixed])).positions
     assert np.array_equal(end[:3000], halos)
@@ -88,7 +95,9 @@ def test_one_set_is_fitted_around_a_fixed_one(tmp_path):
 
 def test_weighted_points(tmp_path):
     weights, xi = np.random.default_rng(0).uniform(5, 15, COUNT), power_law(EDGES)
-    end = mdopt.fit(survey(tmp_path, xi, write_start(tmp_path, uniform(COUNT, SIDE), SIDE, weights=weights))).positions
+    end = mdopt.fit(
+        survey(tmp_path, xi, write_start(tmp_path, uniform(COUNT, SIDE), SIDE, weights=weights))
+    ).positions
     mean_product = (weights.sum() ** 2 - (weights**2).sum()) / (COUNT * (COUNT - 1))
     assert worst_bin(exact_pairs(end, SIDE, EDGES, weights=weights) / mean_product, (1 + xi) * EXPECTED) < 1
 

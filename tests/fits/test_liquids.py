@@ -25,7 +25,9 @@ def test_measured_argon(tmp_path, published, seed):
     side, table = (4000 / 0.02125) ** (1 / 3), published / "argon" / "argon_gr.dat"
     write_start(tmp_path, uniform(4000, side, seed), side)
     output = tmp_path / "fit.h5md"
-    said = small_fit.mdopt("fit", tmp_path / "start.h5", "--target", table, "-o", output, "--set", "fit.tolerance=0.015")
+    said = small_fit.mdopt(
+        "fit", tmp_path / "start.h5", "--target", table, "-o", output, "--set", "fit.tolerance=0.015"
+    )
     positions, g = small_fit.frames(output)[-1], np.loadtxt(table)[:, 1]
     assert rw(exact_g(positions, side, np.linspace(0, 15, 301)), g) <= 0.015
     assert closest(positions, side) >= 3.0
@@ -60,7 +62,9 @@ def test_stop_reasons(tmp_path, liquid, goal, reason, spent):
 
 def test_the_same_bits_on_any_number_of_threads(tmp_path, liquid):
     results = [
-        mdopt.fit(load(tmp_path, **liquid, fit={"max_evaluations": 40}, compute={"threads": n, "device": "cpu"}))
+        mdopt.fit(
+            load(tmp_path, **liquid, fit={"max_evaluations": 40}, compute={"threads": n, "device": "cpu"})
+        )
         for n in (1, 2, 5)
     ]
     assert len({each.positions.tobytes() for each in results}) == 1
@@ -84,7 +88,11 @@ def test_partials_are_fitted_together(tmp_path):
     odd, random = sites.sum(axis=1) % 2 == 1, np.random.default_rng(0)
 
     def partials(x):
-        return [exact_g(x[odd], side, edges), exact_g(x[odd], side, edges, x[~odd]), exact_g(x[~odd], side, edges)]
+        return [
+            exact_g(x[odd], side, edges),
+            exact_g(x[odd], side, edges, x[~odd]),
+            exact_g(x[~odd], side, edges),
+        ]
 
     truth = np.mean([partials(sites + random.normal(0, 0.22, sites.shape)) for _ in range(20)], axis=0)
     pairs = ["A", "A"], ["B", "A"], ["B", "B"]
@@ -112,7 +120,12 @@ def test_a_minimum_distance_is_met_exactly_even_against_the_data(tmp_path, liqui
 
 
 def test_an_impossible_minimum_distance_is_owned_up_to(tmp_path, liquid):
-    load(tmp_path, **liquid, restraint=[{"kind": "min_distance", "distance": 5}], fit={"max_evaluations": 20, "tolerance": 0.9})
+    load(
+        tmp_path,
+        **liquid,
+        restraint=[{"kind": "min_distance", "distance": 5}],
+        fit={"max_evaluations": 20, "tolerance": 0.9},
+    )
     said = small_fit.mdopt("fit", tmp_path / "fit.toml", "-o", tmp_path / "fit.h5md").stdout
     assert "min_distance 5: NOT met" in said and "tolerance 0.9: NOT reached" in said
 
@@ -132,4 +145,6 @@ def test_a_table_that_states_its_unit_is_converted(tmp_path, argon, liquid):
     edges, g = argon
     np.savetxt(tmp_path / "nm.dat", np.column_stack([(edges[:-1] + 0.05) / 10, g]), header="r(nm) g")
     plain, stated = load(tmp_path, **liquid), load(tmp_path, **liquid | {"target": [{"file": "nm.dat"}]})
-    assert stated.value_and_grad(plain.positions)[0] == pytest.approx(plain.value_and_grad(plain.positions)[0], rel=1e-4)
+    assert stated.value_and_grad(plain.positions)[0] == pytest.approx(
+        plain.value_and_grad(plain.positions)[0], rel=1e-4
+    )

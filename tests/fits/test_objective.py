@@ -10,7 +10,11 @@ from fits.cases import SKEW, load, power_law, shares, uniform, write_config, wri
 from mdopt.config.reading import read_config
 from mdopt.problem import Problem
 
-EVEN, LOGARITHMIC, UNEVEN = np.linspace(0, 3, 31), np.geomspace(0.05, 3, 7), np.array([0.3, 1, 1.2, 2, 2.1, 2.9])
+EVEN, LOGARITHMIC, UNEVEN = (
+    np.linspace(0, 3, 31),
+    np.geomspace(0.05, 3, 7),
+    np.array([0.3, 1, 1.2, 2, 2.1, 2.9]),
+)
 
 
 def wave(edges):
@@ -33,12 +37,22 @@ def sections(folder, case, precision="double", positions=None):
         "logarithmic squares": [(LOGARITHMIC, {"loss": "squares"})],
         "logarithmic absolute": [(LOGARITHMIC, {"loss": "absolute"})],
         "pinned": [(UNEVEN, {"smoothing": 0.1})],
-        "partials": [(EVEN, {"pair": ["A", "B"]}), (UNEVEN, {"pair": ["B", "B"], "weight": 3}), (LOGARITHMIC, {})],
+        "partials": [
+            (EVEN, {"pair": ["A", "B"]}),
+            (UNEVEN, {"pair": ["B", "B"], "weight": 3}),
+            (LOGARITHMIC, {}),
+        ],
     }.get(case, [(EVEN, {})])
     return {
         "structure": write_start(folder, fractions @ box, box, species=species, **more),
         "target": [
-            write_table(folder, edges, 1 + power_law(edges, 1) if edges is LOGARITHMIC else wave(edges), f"{k}.dat", **keys)
+            write_table(
+                folder,
+                edges,
+                1 + power_law(edges, 1) if edges is LOGARITHMIC else wave(edges),
+                f"{k}.dat",
+                **keys,
+            )
             for k, (edges, keys) in enumerate(targets)
         ],
         "compute": {"precision": precision, "device": "cpu"},
@@ -52,7 +66,10 @@ CASES = [
 
 
 def slope_along(function, positions, direction, step=2e-6):
-    near, far = (function(positions + k * step * direction) - function(positions - k * step * direction) for k in (1, 2))
+    near, far = (
+        function(positions + k * step * direction) - function(positions - k * step * direction)
+        for k in (1, 2)
+    )
     return (8 * near - far) / (12 * step)
 
 
@@ -104,7 +121,9 @@ def test_a_cell_smaller_than_the_cutoff_agrees_with_its_supercell(tmp_path):
     small = load(tmp_path, **cell)
     cell["structure"]["repeat"] = [1, 2, 2]
     large = load(tmp_path, **cell)
-    (loss, gradient), (large_loss, repeated) = (each.value_and_grad(each.positions) for each in (small, large))
+    (loss, gradient), (large_loss, repeated) = (
+        each.value_and_grad(each.positions) for each in (small, large)
+    )
     assert large_loss == pytest.approx(loss, rel=1e-9)
     np.testing.assert_allclose(4 * repeated, np.tile(gradient, (4, 1)), atol=1e-7 * np.abs(gradient).max())
 
@@ -120,7 +139,11 @@ def test_the_loss_is_the_documented_formula(tmp_path, loss):
     )  # fmt: skip
 
     vectors = np.array([a - b for a, b in itertools.combinations(positions, 2)])
-    r, width, pairs = np.linalg.norm(vectors - side * np.round(vectors / side), axis=1), 0.1 / 50, len(vectors)
+    r, width, pairs = (
+        np.linalg.norm(vectors - side * np.round(vectors / side), axis=1),
+        0.1 / 50,
+        len(vectors),
+    )
     soft_shells = 4 / 3 * np.pi * np.diff(edges**3 + 3 * edges * width**2) / side**3
     g = np.diff(ndtr((edges[:, None] - r) / width).sum(axis=1)) / (pairs * soft_shells)
 
