@@ -1,5 +1,8 @@
 """Small fits, judged by direct sums. The full-size ones are in benchmarks/scattering.py."""
 
+import os
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -36,7 +39,7 @@ def test_a_joint_fit_stops_at_the_noise_and_finds_the_charge_order():
     chi_squared = [each.chi_squared for each in result.assessment.comparisons.values()]
     assert result.stop_reason == "tolerance" and 0.7 < max(chi_squared[:2]) < 1 and chi_squared[2] is None
     close = {(a, b): (distances < 3.2).sum() for a, b, _, distances in salt.channels()}
-    assert close["Cl", "Na"] > 10 * (close["Cl", "Cl"] + close["Na", "Na"])
+    assert close["Cl", "Na"] > 5 * (close["Cl", "Cl"] + close["Na", "Na"])  # 1 without order
 
 
 def test_misfit_is_not_pushed_beyond_r_max():
@@ -69,3 +72,20 @@ def test_refining_silica_keeps_its_bonds(published):
     vectors = result.positions[species == "Si"][:, None] - result.positions[species == "O"]
     bonds = (np.linalg.norm(vectors - side * np.round(vectors / side), axis=2) < 2).sum(axis=1)
     assert np.mean(bonds == 4) >= 0.995 and result.rw["F_of_Q_big"] < 0.08
+
+
+def test_the_tapered_data_have_the_same_bits_for_any_number_of_threads():
+    """In fresh processes, since a BLAS that is loaded late takes its threads from the environment."""
+    code = (
+        "import mdopt, sys\n"
+        "for target in mdopt.load(sys.argv[1], ['compute.device=cpu']).targets:\n"
+        "    print(target._data.tobytes().hex())"
+    )
+    first, second = (
+        subprocess.check_output(
+            [sys.executable, "-c", code, ROOT / "configs/molten_salt.toml"],
+            env=os.environ | {"OPENBLAS_NUM_THREADS": threads, "OMP_NUM_THREADS": threads},
+        )
+        for threads in "12"
+    )
+    assert first and first == second

@@ -30,8 +30,6 @@ def truncated(
 
     `last_pair` is where the pairs behind u end, if that is known.
     """
-    from scipy.linalg import cho_factor, cho_solve
-
     # The sum repeats in Q; the room above the last row lets it turn round smoothly.
     period = 1.2 * q[-1] + 40 / r_max
     if 2 * (per_r_max := r_max * period / math.pi) > _MOST_TERMS:
@@ -59,7 +57,8 @@ def truncated(
         normal += basis.T @ basis
     inside = int(r.searchsorted(r_max))
     tapered = np.eye(len(r), inside) * taper(r[:inside], (1 - TAPER) * r_max, r_max)
-    solution = cho_solve(cho_factor(normal, overwrite_a=True), tapered)
+    # Not SciPy's Cholesky: its own BLAS, if first loaded here, would escape the caller's limit on threads.
+    solution = np.linalg.solve(normal, tapered)
     amplitudes, covariance = np.zeros(inside), np.zeros((inside, inside))
     for rows in chunks:
         gain = waves(rows) @ solution * weights[rows, None]
