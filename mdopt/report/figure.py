@@ -56,7 +56,8 @@ def render(study: Study, geometry: Geometry, kind: str) -> bytes:
     for fitted, (row, column) in zip(targets, itertools.product(range(upper_rows), (0, 1)), strict=False):
         top = upper.add_subplot(grid[2 * row, column])
         bottom = upper.add_subplot(grid[2 * row + 1, column], sharex=top)
-        title = f"{plain(fitted.name, 26)}, Rw {np.mean([each.rw for each in fitted.curves]):.3g}"
+        rw = np.mean([each.rw for each in fitted.curves])
+        title = f"{plain(fitted.name, 26)}, {'mean ' * (study.kind == 'batch')}Rw {rw:.3g}"
         fill(top, title, partial(panels.target, bottom=bottom, fitted=fitted, geometry=geometry))
     if picture_above:
         fill(upper.add_subplot(grid[-2:, len(targets) % 2 :]), *pictured)

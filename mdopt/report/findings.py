@@ -67,7 +67,7 @@ def _of_target(name: str, curve: Curve) -> Iterator[tuple[str, str]]:
 
 
 def _inside_core(curve: Curve) -> tuple[float, float] | None:
-    """The model's closest pairs and the end of the reference's leading zeros, if they are well inside those."""
+    """The model's closest pairs, if well inside the reference's leading zeros, and where those end."""
     if curve.kind not in ("g(r)", "xi(r)") or curve.worst_bin is not None:
         return None
     wanted, found = (each + 1 - curve.baseline for each in (curve.reference, curve.model))

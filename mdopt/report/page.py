@@ -46,12 +46,9 @@ def render(study: Study, geometry: Geometry, warnings: list[str]) -> bytes:
         _section("Restraints", tables.restraints(study)),
         _section("Convergence", *_convergence(study)),
         _section("Structure", *_structure(study, geometry)),
-        _section("Partial pair correlations", _grid(
-            _plot("–".join(pair), "", _THIRD, panels.partials, geometry, [pair]) for pair in geometry.partials
-        )),
-        _section("Coordination and angles", _grid(_shells(geometry))),
+        _section("Partial g(r), coordination and angles", _grid([*_partials(geometry), *_shells(geometry)])),
         _section("Provenance", *tables.provenance(study)),
-    )  # fmt: skip
+    )
     sheet = Markup(files("mdopt.report").joinpath("page.css").read_text())
     head = tag("head", _HEAD, tag("title", f"{study.name} – mdopt report"), tag("style", sheet))
     return f"<!DOCTYPE html>\n{tag('html', head, tag('body', body), lang='en')}\n".encode(errors="replace")
@@ -146,6 +143,13 @@ def _structure(study: Study, geometry: Geometry) -> Iterable[Markup]:
     ] * (geometry.count > 1)
     pictured = _captioned(figure, "From above:", caption, "png")
     return [_grid([pictured, beside], "halves"), *map(_note, notes)]
+
+
+def _partials(geometry: Geometry) -> Iterable[Markup]:
+    return (
+        _plot("–".join(pair), "pairs", _THIRD, panels.partials, geometry, [pair])
+        for pair in geometry.partials
+    )
 
 
 def _shells(geometry: Geometry) -> Iterable[Markup]:

@@ -21,7 +21,8 @@ _MOST_HISTORIES = 20
 def _spread(axes: Axes, x: np.ndarray, rows: Any, colour: str, **keywords: Any) -> None:
     rows = np.array(rows)
     if len(rows) > 1:
-        axes.fill_between(x, rows.min(axis=0), rows.max(axis=0), color=colour, alpha=0.25, linewidth=0)
+        step = "mid" if "drawstyle" in keywords else None
+        axes.fill_between(x, rows.min(axis=0), rows.max(axis=0), color=colour, alpha=0.25, lw=0, step=step)
     axes.plot(x, rows.mean(axis=0), color=colour, **keywords)
 
 
@@ -74,6 +75,8 @@ def target(top: Axes, bottom: Axes, fitted: Fitted, geometry: Geometry) -> None:
         for sign, label in (1, "error bars"), (-1, None):
             bottom.plot(x, sign * curve.error / scale, color=INK, linewidth=0.6, linestyle="--", label=label)
     differences = (models - curve.reference) / scale
+    # The frames of a sample scatter by the counting noise, whose band their range would only hide.
+    differences = differences if curve.models is None else differences.mean(axis=0, keepdims=True)
     _spread(bottom, x, differences, ACCENT, label="model − data", linewidth=0.8, **marks)
     band = np.nan_to_num(noise / scale)
     # The noise of the innermost bins of a histogram can dwarf all else.
@@ -151,8 +154,10 @@ def coordination(axes: Axes, geometry: Geometry, shells: Sequence[Shell]) -> Non
             counts + (number - (len(shells) - 1) / 2) * width, mean, width, color=colour, yerr=errors,
             error_kw={"linewidth": 0.8}, label=f"{joined(shell.partner)} around {joined(shell.centre)}",
         )  # fmt: skip
-        if len(shells) == 1 and np.ptp(counts) < 10:
-            axes.bar_label(bars, [f"{share:.1f}" for share in mean], fontsize=7, padding=1)
+        if len(shells) == 1 and np.ptp(counts) < 12:
+            form = "{:.1f}" if np.ptp(counts) < 4 else "{:.0f}"  # as there is room
+            labels = [form.format(share) * (float(form.format(share)) > 0) for share in mean]
+            axes.bar_label(bars, labels, fontsize=7, padding=1)
         seen += counts.tolist()
     axes.xaxis.set_major_locator(MaxNLocator(9, integer=True))
     axes.margins(y=0.12 if len(shells) == 1 else 0.22 * len(shells) + 0.1)

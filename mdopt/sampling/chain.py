@@ -10,13 +10,11 @@ import math
 
 import numpy as np
 
-from mdopt import langevin
 from mdopt.assessment import repaired
-from mdopt.errors import RunError
 from mdopt.fitting import Fit
 from mdopt.problem import Problem
+from mdopt.sampling.dynamics import Dynamics
 from mdopt.sampling.mixing import MIXED, overlap
-from mdopt.sampling.potential import Misfit, Potential
 from mdopt.start import build_structure
 from mdopt.state import State
 from mdopt.targets.base import Comparison
@@ -24,16 +22,15 @@ from mdopt_kernels.interface import Array
 
 STAGES = FIT, WARM, EQUILIBRATE, DRAW = "fit", "warm up", "equilibrate", "draw"
 
-_KICK = 0.3
-_FIRST_STEP, _GROWTH, _CALM = 0.001, 1.005, 30
-"""The warm-up's step starts at this many spacings and grows, until the forces have limited it for a while."""
-_SPRING_PHASE = 1.0
-"""Radians per step of the springs' fastest vibration. So they start stiff, and soften as the step grows."""
-_LEARNING = 0.01
-"""The share of the springs' pull that a step adds to the multipliers. Above the friction they would ring."""
-_CHECK_EVERY, _SHORTEST_ROUND, _PATIENCE, _LONGEST_ROUND = 20, 100, 500, 10_000
-_MOST_ROUNDS, _LEAST_GAIN = 10, 0.2
-"""Equilibration ends with the first round whose mean curves gain less than this share on the last one's."""
+_CALM = 30
+"""The warm-up ends when the step has not grown for this many evaluations."""
+_CHECK_EVERY, _SHORTEST_ROUND = 20, 100
+_PATIENCE, _LONGEST_ROUND = 500, 10_000
+"""After the first, a round is given up if an exponential decay of the overlap would take over the second."""
+_LEAST_GAIN, _LONGEST_EQUILIBRATION = 0.2, 5000
+"""Equilibration ends with the first round whose mean curves gain less than this share, or that ends later."""
+_FADING = 300
+"""Learning slows as 1 / (1 + evaluations of drawing / this): the potential settles, and the mean converges."""
 _HOST_ARRAYS = "multipliers", "weight_sums"
 
 
@@ -41,7 +38,7 @@ class Chain:
     """Call `step` until it has returned enough frames. Between steps, `state` can be saved and restored."""
 
     def __init__(self, problem: Problem, state: State | None = None) -> None:
-        self.problem, self._potential = problem, Potential(problem)
+        self.problem, self._dynamics = problem, Dynamics(problem)
         self.estimates: list[Comparison] = []
         """The targets' smoothed models at the latest evaluation."""
         self.state = state or State({"starts": 0})
@@ -77,9 +74,11 @@ class Chain:
         if self._fit:
             loss = self._descend(self._fit)
         else:
-            misfit = self._move()
-            loss, self.estimates = misfit.energy, misfit.estimates
-            frame = self._review()
+            learning = 1 / (1 + (stage == DRAW) * (state.evaluations - state.stage_start) / _FADING)
+            loss, self.estimates, weights = self._dynamics.step(
+                state.memory, state.evaluations + 1, stage == WARM, learning
+            )
+            frame = self._review(weights)
         state.evaluations += 1
         rws = [each.rw for each in self.estimates] or [math.nan] * len(self.problem.targets)
         state.record([state.evaluations, STAGES.index(stage), loss, *rws])
@@ -102,57 +101,19 @@ class Chain:
         fit.step()
         self.state.memory["fit"], self.estimates = vars(fit.state), fit.estimates
         if fit.state.stop_reason:
-            self._begin_dynamics(fit.positions)
+            self.state.memory = {"starts": self.starts, **self._dynamics.begin(fit.positions)}
+            self._fit, self.state.stage = None, WARM
         return fit.state.history[-1][2] if fit.state.history else math.nan
 
-    def _begin_dynamics(self, positions: Array) -> None:
-        step = min(_FIRST_STEP * self.problem.structure.spacing, 0.3 * self._finest_scale())
-        self.state.memory = {
-            "starts": self.starts,
-            "positions": positions,
-            "step": step,
-            "longest_step": step,
-            "calm": 0,
-            "springs": self._potential.unit_springs(positions, step),
-            "multipliers": np.zeros(self._potential.shape),
-        }
-        self._fit, self.state.stage = None, WARM
-
-    def _finest_scale(self) -> float:
-        """A step must not carry a pair across the innermost of logarithmic bins."""
-        return 0.1 * min(each.shortest_scale or math.inf for each in self.problem.targets)
-
-    def _move(self) -> Misfit:
-        state, memory = self.state, self.state.memory
-        stiffness = (_SPRING_PHASE / memory["longest_step"]) ** 2
-        try:
-            force, weights, misfit = self._potential.force(
-                memory["positions"], memory["multipliers"], [stiffness * each for each in memory["springs"]]
-            )
-            langevin.step(self.problem, memory, force, state.evaluations + 1, _KICK)
-        except FloatingPointError as error:
-            raise RunError(
-                f"{error} at evaluation {state.evaluations + 1}; the frames so far are kept. "
-                "Look for a restraint or weight that can overflow or divide by zero."
-            ) from None
-        if state.stage == WARM:
-            grows = memory["step"] > memory["longest_step"] and memory["longest_step"] < self._finest_scale()
-            memory["longest_step"] *= _GROWTH if grows else 1
-            memory["calm"] = 0 if grows else memory["calm"] + 1
-        memory["step"] = min(memory["step"], memory["longest_step"])
-        if state.stage != DRAW:
-            memory["multipliers"] = memory["multipliers"] + _LEARNING * misfit.pull
-        if state.stage == EQUILIBRATE:
-            memory["weight_sums"] = memory["weight_sums"] + weights
-        return misfit
-
-    def _review(self) -> Array | None:
+    def _review(self, weights: np.ndarray) -> Array | None:
+        """Move on to the next round or stage if it is time to. Returns the frame that a round ends with."""
         state, memory = self.state, self.state.memory
         if state.stage == WARM:
             if memory["calm"] >= _CALM:
                 self._begin_round(EQUILIBRATE)
             return None
-        steps = state.evaluations - state.stage_start
+        steps = state.evaluations - memory["round_start"]
+        memory["weight_sums"] = memory["weight_sums"] + weights
         if steps < _SHORTEST_ROUND or steps % _CHECK_EVERY:
             return None
         left = overlap(self.problem, memory["origin"], memory["positions"])
@@ -163,12 +124,15 @@ class Chain:
             self._begin_round(DRAW)
             return repaired(self.problem, memory["positions"])
         misfits = memory.setdefault("misfits", [])
-        misfits.append(self._potential.misfit(memory["weight_sums"] / steps, memory["springs"]).energy)
+        misfits.append(self._dynamics.potential.misfit(memory["weight_sums"] / steps, memory["springs"]).loss)
         gains = len(misfits) == 1 or misfits[-1] < (1 - _LEAST_GAIN) * misfits[-2]
-        self._begin_round(EQUILIBRATE if gains and len(misfits) < _MOST_ROUNDS else DRAW)
+        has_time = state.evaluations - state.stage_start < _LONGEST_EQUILIBRATION
+        self._begin_round(EQUILIBRATE if gains and has_time else DRAW)
         return None
 
     def _begin_round(self, stage: str) -> None:
-        state = self.state
-        state.stage, state.stage_start = stage, state.evaluations
-        state.memory.update(origin=state.memory["positions"], weight_sums=np.zeros(self._potential.shape))
+        state, memory = self.state, self.state.memory
+        if stage != state.stage:
+            state.stage, state.stage_start = stage, state.evaluations
+        memory.update(round_start=state.evaluations, origin=memory["positions"])
+        memory["weight_sums"] = np.zeros_like(memory["multipliers"])

@@ -1,6 +1,6 @@
 """The energy whose Boltzmann ensemble matches the targets, in units of kT.
 
-U = Σ multipliers · weights + Σ over targets of spring · loss + N / THERMAL · (core and restraints)
+U = Σ multipliers · weights + stiffness · Σ targets' spring · loss + N / THERMAL · (core and restraints)
 
 The first term is a pair potential, and alone gives the maximum-entropy ensemble. The multipliers are found by
 adding up the springs' pull, as in an augmented Lagrangian, until the springs pull nowhere on average.
@@ -21,13 +21,13 @@ from mdopt.stage import Stage
 from mdopt.targets.base import Comparison
 from mdopt_kernels.interface import Array
 
-_STAGE = Stage("sample", 0.017)
+STAGE = Stage("sample", 0.017)
 """Thermal motion leaves no finer detail than this, and a rougher potential would need shorter steps."""
 _POWER_ITERATIONS = 10
 
 
 class Misfit(NamedTuple):
-    energy: float
+    loss: float
     """Σ spring · loss"""
     pull: np.ndarray
     """Its derivative with respect to the node weights."""
@@ -36,30 +36,30 @@ class Misfit(NamedTuple):
 
 class Potential:
     def __init__(self, problem: Problem) -> None:
-        self._problem, self._objective = problem, problem.objective(_STAGE)
+        self._problem, self._objective = problem, problem.objective(STAGE)
         with threadpool_limits(1):
-            self._terms = [each.term(self._objective.quadrature, _STAGE) for each in problem.targets]
+            self._terms = [each.term(self._objective.quadrature, STAGE) for each in problem.targets]
         self.shape = self._objective.core.shape
         """Of the multipliers and node weights."""
 
     def misfit(self, weights: np.ndarray, springs: Sequence[float]) -> Misfit:
-        energy, pull, estimates = 0.0, np.zeros(self.shape), []
+        loss, pull, estimates = 0.0, np.zeros(self.shape), []
         for target, term, spring in zip(self._problem.targets, self._terms, springs, strict=True):
             layer = int(not target.intramolecular)
             score = term(weights[layer])
-            energy += spring * score.loss
+            loss += spring * score.loss
             pull[layer] += spring * score.cotangent
             estimates.append(score.estimate)
-        return Misfit(energy, pull, estimates)
+        return Misfit(loss, pull, estimates)
 
     def force(
-        self, positions: Array, multipliers: np.ndarray, springs: Sequence[float]
+        self, positions: Array, multipliers: np.ndarray, springs: Sequence[float], stiffness: float
     ) -> tuple[Array, np.ndarray, Misfit]:
         """The (N, D) force −∇U, the node weights, and their misfit."""
         objective, coldness = self._objective, self._problem.structure.count / THERMAL
         weights, pullback = objective.deposit(positions)
         misfit = self.misfit(weights, springs)
-        gradient = pullback(multipliers + misfit.pull + coldness * objective.core)
+        gradient = pullback(multipliers + stiffness * misfit.pull + coldness * objective.core)
         objective.restrain(positions, gradient, coldness)
         return -gradient, weights, misfit
 

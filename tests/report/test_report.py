@@ -112,7 +112,7 @@ def test_the_page_is_whole_and_needs_nothing_else(finished):
     page, record = Page(finished.with_suffix(".html")), read_study(finished).record
     curve = record.targets["g"]
     for expected in (
-        *("Targets", "Convergence", "Partial pair", "Ar around Ar", "Ar–Ar–Ar", "more tightly than its"),
+        *("Targets", "Convergence", "Partial g(r)", "Ar around Ar", "Ar–Ar–Ar", "more tightly than its"),
         *(f"{curve.rw:.3g}", f"{curve.counting_noise:.3g}", f"{record.closest_pair:.4g}"),
         *("max_evaluations = 40", *record.provenance.hashes.values()),
     ):  # fmt: skip

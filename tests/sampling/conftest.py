@@ -1,0 +1,1 @@
+from runs.conftest import here  # noqa: F401
