@@ -32,6 +32,9 @@ def summarise(problem: Problem, result: Result) -> str:
         for verdict in result.assessment.verdicts
     ]
     lines.append(f"closest pair: {result.closest_pair:.6g}{'' if unit == 'none' else ' ' + unit}")
+    cores = [core for target in problem.targets for core in target.cores if core > 0]
+    if result.stop_reason and result.closest_pair < 0.5 * min(cores, default=0):
+        lines[-1] += "; far inside the range where the data have no pairs, so add a `min_distance` restraint"
     asked = [f"tolerance {goal.tolerance:g}"] if goal.tolerance else []
     asked += [f"χ²/n {goal.chi_squared:g}"] if goal.chi_squared else []
     reached = "reached" if result.stop_reason == "tolerance" else "NOT reached"

@@ -148,3 +148,11 @@ def test_a_table_that_states_its_unit_is_converted(tmp_path, argon, liquid):
     assert stated.value_and_grad(plain.positions)[0] == pytest.approx(
         plain.value_and_grad(plain.positions)[0], rel=1e-4
     )
+
+
+def test_overlaps_that_no_target_sees_are_pointed_out(tmp_path, liquid):
+    liquid["structure"] = write_start(tmp_path, uniform(COUNT, SIDE), SIDE, species=["A", "B"] * (COUNT // 2))
+    liquid["target"][0]["pair"] = ["A", "A"]
+    load(tmp_path, **liquid, fit={"max_evaluations": 10})
+    said = small_fit.mdopt("fit", tmp_path / "fit.toml", "-o", tmp_path / "fit.h5md").stdout
+    assert "add a `min_distance`" in said
