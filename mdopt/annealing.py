@@ -27,14 +27,14 @@ from mdopt_kernels.interface import Array
 
 log = logging.getLogger(__name__)
 
-SHARE = 0.55
+SHARE = 0.5
 """Of the evaluations that are left when it begins."""
-_QUENCH = 0.08
+_QUENCH = 0.06
 """The share of its length that goes from warm to cold."""
 _FEWEST_EVALUATIONS = 200
 _TOLERATED, _NETWORK = 0.01, 0.1
 """Shares of centres with the wrong count: above the first they are warmed, above the second melted."""
-_WARMED = 0.75
+_WARMED = 0.65
 """The `melt` at which defects still move but the network keeps its shape."""
 _DATA_WEIGHTS = 1.0, 4 * THERMAL
 """Cold and warm. A sharp first peak, firmly held, would be a barrier to every change of partner."""

@@ -39,8 +39,8 @@ class Quadrature:
         self.grid = _smallest_grid(needs)
         if self.grid.cells * channels > _MOST_CELLS:
             raise InputError(
-                f"the targets need {self.grid.cells:,} radial cells for each of {channels} species pairs, which "
-                "is too many. Use wider bins, a larger `smoothing`, a shorter `range` or fewer species."
+                f"the targets need {self.grid.cells:,} radial cells for each of {channels} species pairs, "
+                "which is too many. Use wider bins, a larger `smoothing`, a shorter `range` or fewer species."
             )
         coordinates = np.arange(-3.0, self.grid.cells + 4)
         self.nodes: np.ndarray = self.grid.distance(coordinates)
@@ -48,7 +48,7 @@ class Quadrature:
 
     def up_to(self, distance: float) -> Quadrature:
         """The same rule on the first nodes only, for functions that are zero from `distance` on."""
-        cells = math.ceil(self.grid.coordinate(distance))
+        cells = math.ceil(self.grid.coordinate(distance)) + 3  # a node hears from cells this far beyond it
         if cells >= self.grid.cells:
             return self
         short = copy.copy(self)

@@ -47,8 +47,8 @@ def _check_consistent(config: Config) -> None:
             continue
         if shell.count and wall.distance >= shell.cutoff and set(wall.pair or shell.pair) == set(shell.pair):
             raise InputError(
-                f"restraint.{second} asks for neighbours within {shell.cutoff:g}, but restraint.{first} keeps "
-                f"them {wall.distance:g} away. Lower that distance, or give it a `pair`."
+                f"restraint.{second} asks for neighbours within {shell.cutoff:g}, but restraint.{first} "
+                f"keeps them {wall.distance:g} away. Lower that distance, or give it a `pair`."
             )
 
 

@@ -13,7 +13,7 @@ from mdopt.restraints.bending import bend
 from mdopt.stage import Stage
 from mdopt_kernels.interface import Array
 
-STIFFNESS = 0.01, 1.2 * THERMAL, 0.2 * THERMAL
+STIFFNESS = 0.01, 0.9 * THERMAL, 0.2 * THERMAL
 """Cold, warm and hot; the pairs below are cold and warm."""
 _PRESENT, _ABSENT, _CAP = (0.95, 0.8), (1.1, 1.17), (4.0, 1.6)
 _MOST_NEIGHBOURS = 100

@@ -15,7 +15,7 @@ from mdopt.restraints.base import THERMAL, Surroundings, Verdict, directions, sp
 from mdopt.stage import Stage
 from mdopt_kernels.interface import Array
 
-STIFFNESS = 1.0, 22 * THERMAL, 4 * THERMAL
+STIFFNESS = 1.0, 25 * THERMAL, 4.5 * THERMAL
 """Cold, warm and hot; the pairs below are cold and warm."""
 _INNER, _OUTER, _KNEE = (0.96, 0.82), (1.04, 1.22), (0.1, 0.3)
 _REACH = 1.6

@@ -82,7 +82,6 @@ def test_a_hybrid_fit_from_a_random_start_has_the_lower_energy(tmp_path):
         atoms = Atoms("Ar40", result.positions, cell=problem.box, pbc=True, calculator=LennardJones(**ARGON))
         energies.append(atoms.get_potential_energy() / (40 * units.kB * 85))
         rws.append(result.rw["g"])
-    print(energies, rws)
     assert energies[1] < energies[0] - 0.1
     assert rws[1] < 0.25
 
