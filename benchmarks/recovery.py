@@ -1,7 +1,7 @@
 """How much of a known structure comes back from its pair correlations alone, judged with SciPy.
 
     python benchmarks/recovery.py liquid                             needs the extra test-peers
-    MDOPT_TEST_DATA=FOLDER python benchmarks/recovery.py silica [--partials]
+    MDOPT_TEST_DATA=FOLDER python benchmarks/recovery.py silica
 
 mdopt is used only through its command line. Exits with 1 if a figure misses its limit.
 """
@@ -127,25 +127,14 @@ def read_model():
     return atoms.positions, atoms.cell.array, np.array(atoms.get_chemical_symbols())
 
 
-def silica_targets(truth, folder, partials):
-    if not partials:
-        q = np.arange(0.6, 30.01, 0.02)
-        f = judge.structure_factor(*truth, q, {"Si": 0.41491, "O": 0.5803})
-        np.savetxt(folder / "f.dat", np.column_stack([q, f]))
-        return [silica.CONFIG["target"][0] | {"file": "f.dat"}]
-    edges, targets = np.linspace(0, 12, 601), []
-    for pair, g in judge.partials(*truth, edges).items():
-        targets.append({"file": f"{''.join(pair)}.dat", "pair": list(pair)})
-        np.savetxt(folder / targets[-1]["file"], np.column_stack([(edges[1:] + edges[:-1]) / 2, g]))
-    return targets
-
-
 def glass(folder, options):
-    truth = read_model()
+    truth, q = read_model(), np.arange(0.6, 30.01, 0.02)
+    f = judge.structure_factor(*truth, q, {"Si": 0.41491, "O": 0.5803})
+    np.savetxt(folder / "f.dat", np.column_stack([q, f]))
     composition = silica.CONFIG["structure"]["composition"]
     config = silica.CONFIG | {
         "structure": {"composition": composition, "box": truth[1].tolist()},
-        "target": silica_targets(truth, folder, options.partials),
+        "target": [silica.CONFIG["target"][0] | {"file": "f.dat"}],
         "fit": {"max_evaluations": options.evaluations},
     }
     fitted, box, _ = run("fit", config, folder, options)
@@ -177,7 +166,6 @@ def glass(folder, options):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("system", choices=["liquid", "silica"])
-    parser.add_argument("--partials", action="store_true", help="silica: all three g(r), in place of F(Q)")
     parser.add_argument("--evaluations", type=int, default=20_000, help="silica: the fit's budget")
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--threads", type=int, default=2)

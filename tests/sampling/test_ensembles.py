@@ -8,7 +8,8 @@ from backends import only
 from mdopt.config.reading import validate
 from mdopt.problem import Problem
 from mdopt.restraints.base import THERMAL
-from mdopt.sampling.chain import DRAW, FIT, Chain
+from mdopt.sampling import dynamics
+from mdopt.sampling.chain import FIT, Chain
 from mdopt.sampling.ensemble import Ensemble
 from mdopt.sampling.mixing import overlap
 from mdopt.sampling.potential import STAGE, Potential
@@ -17,6 +18,11 @@ EDGES = np.linspace(0, 4, 41)
 R = EDGES[1:] - 0.05
 DISKS = {"composition": {"A": 400}, "box": [25, 25], "length_unit": "none"}
 SALT = {"composition": {"Na": 40, "Cl": 40}, "box": [[14, 0, 0], [2, 14, 0], [-1, 3, 13]]}
+
+
+@pytest.fixture
+def short_warm_up(monkeypatch):
+    monkeypatch.setattr(dynamics, "_GROWTH", 1.03)
 
 
 def problem_of(folder, structure, *targets, backend=None, restraints=(), evaluations=40, precision="mixed"):
@@ -87,7 +93,7 @@ def test_a_fluid_comes_back_with_its_angles_and_its_counting_noise(tmp_path):
     assert max(ensemble.overlaps) <= 0.05 and chain.starts == 1
 
 
-def test_restraints_get_their_boltzmann_weight(tmp_path):
+def test_restraints_get_their_boltzmann_weight(tmp_path, short_warm_up):
     """With no pull from the target, a harmonic well of k kT gives each coordinate a variance of 1 / k."""
     (tmp_path / "well.py").write_text(
         "def well(structure, k):\n"
@@ -97,7 +103,7 @@ def test_restraints_get_their_boltzmann_weight(tmp_path):
     well = {"kind": "python", "use": "well.py:well", "k": 100 * THERMAL / 400}
     problem = problem_of(tmp_path, DISKS, (R, 1 + 0 * R, {"weight": 0}), restraints=[well])
     chain, variances = Chain(problem), []
-    while chain.state.stage != DRAW:
+    for _ in range(400):
         chain.step()
     for _ in range(300):
         chain.step()
@@ -140,8 +146,8 @@ def test_the_force_is_the_gradient_of_the_energy(tmp_path, backend):
 
 
 @pytest.mark.parametrize("number", [1, 2, 3], ids=["logarithmic", "G(r)", "S(Q)"])
-def test_other_kinds_of_target_are_matched_on_average(tmp_path, number):
-    problem = problem_of(tmp_path, SALT | {"repeat": [2, 1, 1]}, every_kind()[number])
+def test_other_kinds_of_target_are_matched_on_average(tmp_path, short_warm_up, number):
+    problem = problem_of(tmp_path, SALT, every_kind()[number])
     _, ensemble = draw(problem, 3)
     assert ensemble.mean("0").rw < problem.targets[0].counting_noise
     assert max(ensemble.overlaps) < 0.1

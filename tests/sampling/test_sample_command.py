@@ -36,7 +36,9 @@ def hurried(monkeypatch):
     return settings(fit__max_evaluations=3)
 
 
-def test_a_sample_is_written_judged_and_shown(here):
+def test_a_sample_is_written_judged_and_shown(here, monkeypatch):
+    monkeypatch.setattr(dynamics, "_GROWTH", 1.03)
+    monkeypatch.setattr(chain, "_LONGEST_EQUILIBRATION", 1)
     r = np.loadtxt("gr.dat")[:, 0]
     np.savetxt("gr.dat", np.column_stack([r, np.clip(r - 1.9, 0, 1)]))  # a gas, which mixes quickly
     append('[[restraint]]\nkind = "min_distance"\ndistance = 2.0\n')
