@@ -131,6 +131,8 @@ def _parse_clean(
     chunk: list[tuple[int, str]], numeric: Sequence[int], label: int | None, width: int, separator: str
 ) -> dict[int, Any] | None:
     """The columns at NumPy's speed, or None if anything in these rows is unusual."""
+    if chunk[0][1].lstrip().startswith("#"):  # NumPy would skip it, and warn if that leaves no row
+        return None
     fields = [(str(k), "f8" if k in numeric else "O" if k == label else "U1") for k in range(width)]
     try:
         table = np.loadtxt(

@@ -61,6 +61,7 @@ def test_edits_at_random(tmp_path_factory, name, data):
 
 # What fuzzing found, cut down to the cause.
 FINDINGS = [
+    ("atoms.data", "\n1 a1oms\n1 at\n5\n#N/A0 1 5 fcv0"),
     ("atoms.rmc6f", "Cell: 5 6 7 1e308 1e308 1e308\nAtoms:\n1 O 0 0 0\n"),
     ("atoms.rmc6f", "Cell: 5 6 7 90 90 90\nAtoms:\n1 O 1e308 0 0\n"),
 ]
