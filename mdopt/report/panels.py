@@ -21,7 +21,7 @@ _MOST_HISTORIES = 20
 def _spread(axes: Axes, x: np.ndarray, rows: Any, colour: str, **keywords: Any) -> None:
     rows = np.array(rows)
     if len(rows) > 1:
-        step = "mid" if "drawstyle" in keywords else None
+        step: Any = "mid" if "drawstyle" in keywords else None
         axes.fill_between(x, rows.min(axis=0), rows.max(axis=0), color=colour, alpha=0.25, lw=0, step=step)
     axes.plot(x, rows.mean(axis=0), color=colour, **keywords)
 
@@ -183,6 +183,7 @@ def angles(axes: Axes, geometry: Geometry, corners: Sequence[Corner]) -> None:
         )
         if corner.wanted is not None:
             axes.axvline(corner.wanted, color=colour, linewidth=0.7, linestyle=":")
+    axes.margins(y=0.05 if len(corners) == 1 else 0.15 * len(corners))  # room for the legend
     axes.set(
         xlabel="angle (°)", ylabel="angles (% per °)", xticks=range(0, 181, 30), xlim=(0, 180), ylim=(0, None)
     )
