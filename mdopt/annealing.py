@@ -14,6 +14,7 @@ from dataclasses import replace
 import numpy as np
 
 from mdopt import langevin
+from mdopt.evening import evened
 from mdopt.objective import Objective
 from mdopt.optimizers.base import Memory
 from mdopt.pairs import Pullback
@@ -79,15 +80,10 @@ def is_over(state: State) -> bool:
 
 def step(problem: Problem, objective: Objective, state: State) -> list[Comparison]:
     """One evaluation of ANNEAL's `objective` and one move. Returns the targets' estimates."""
-    memory, positions = dict(state.memory), state.memory["positions"]
+    memory = dict(state.memory)
     length = max(SHARE * (problem.config.fit.max_evaluations - state.stage_start), 1)
     if "hottest" not in memory:
-        share = unmet_share(problem, positions)
-        memory.update(hottest=1.0 if share > _NETWORK else _WARMED, progress=0.0)
-        log.info(
-            "%.3g%% of centres have the wrong coordination, so the structure is %s and cooled in %s steps",
-            100 * share, "melted" if share > _NETWORK else "warmed", f"{length:,.0f}",
-        )  # fmt: skip
+        _heat(problem, memory, length)
     melt = np.interp(memory["progress"], [0, 1 - _QUENCH, 1], [memory["hottest"], WARM, 0])
     softened = copy.copy(objective)
     softened.stage = replace(ANNEAL, melt=float(melt))
@@ -96,11 +92,23 @@ def step(problem: Problem, objective: Objective, state: State) -> list[Compariso
     weights, pullback = _deposit(objective, memory, recount)
     misfit, cotangent, estimates = objective.misfit(weights)
     gradient = pullback(softened.stage.between(*_DATA_WEIGHTS) * (cotangent + objective.core))
-    loss = misfit + softened.restrain(positions, gradient)
+    loss = misfit + softened.restrain(memory["positions"], gradient)
     force = gradient * (-problem.structure.count / THERMAL)
     langevin.step(problem, memory, force, state.evaluations + 1, _KICK, _DAMPING)
     state.memory = memory | {"loss": loss, "progress": memory["progress"] + 1 / length}
     return estimates
+
+
+def _heat(problem: Problem, memory: Memory, length: float) -> None:
+    share, structure, backend = unmet_share(problem, memory["positions"]), problem.structure, problem.backend
+    memory.update(hottest=1.0 if share > _NETWORK else _WARMED, progress=0.0)
+    log.info(
+        "%.3g%% of centres have the wrong coordination, so the structure is %s and cooled in %s steps",
+        100 * share, "melted" if share > _NETWORK else "warmed", f"{length:,.0f}",
+    )  # fmt: skip
+    is_random = not (problem.config.structure.file or structure.molecules or problem.freedom.limited)
+    if share > _NETWORK and is_random:
+        memory["positions"] = backend.to_device(evened(structure, backend.to_host(memory["positions"])))
 
 
 def _deposit(objective: Objective, memory: Memory, recount: bool) -> tuple[np.ndarray, Pullback]:

@@ -159,7 +159,11 @@ class Fit:
         allowed = schedule.allowance(left, self._goal.max_evaluations - state.stage_start)
         size = schedule.yardstick(self.problem, state.losses[-1], self.estimates)
         spent = state.evaluations - state.stage_start
-        return state.memory["stuck"] or spent >= allowed or schedule.has_settled(self.problem, stage, state.losses, size)
+        return (
+            state.memory["stuck"]
+            or spent >= allowed
+            or schedule.has_settled(self.problem, stage, state.losses, size)
+        )
 
     def _review_progress(self) -> None:
         """The smooth loss can fall for ever without the exact counts improving, so those decide."""

@@ -45,7 +45,9 @@ def yardstick(problem: Problem, loss: float, comparisons: Iterable[Comparison]) 
     """What a gain is measured against: the loss itself, unless an energy gives it an arbitrary zero."""
     if not any(isinstance(each, Energy) for each in problem.restraints):
         return abs(loss)
-    return THERMAL + sum(target.weight * each.rw**2 for target, each in zip(problem.targets, comparisons, strict=True))
+    return THERMAL + sum(
+        target.weight * each.rw**2 for target, each in zip(problem.targets, comparisons, strict=True)
+    )
 
 
 def has_settled(problem: Problem, stage: Stage, losses: Sequence[float], size: float) -> bool:

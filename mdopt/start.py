@@ -28,7 +28,9 @@ def build_structure(config: StructureConfig, seed: int) -> Structure:
         structure = supercell(structure, config.repeat)
     if config.number_density or config.mass_density:
         factor = (structure.density / _density(config, structure)) ** (1 / structure.dimensions)
-        structure = replace(structure, positions=molecules.spread(structure, factor), box=structure.box * factor)
+        structure = replace(
+            structure, positions=molecules.spread(structure, factor), box=structure.box * factor
+        )
     return checked(structure, "[structure]")
 
 
@@ -87,17 +89,22 @@ def _draw(config: StructureConfig, random: np.random.Generator) -> Structure:
     kinds = molecules.read_templates(config.molecules or {}, unit, dimensions)
     runs = [(species, kind.count) for species, kind in kinds] + [([n], c) for n, c in composition.items()]
     check_particle_count(
-        sum(len(species) * count for species, count in runs), f"structure.{'molecules' if kinds else 'composition'}"
+        sum(len(species) * count for species, count in runs),
+        f"structure.{'molecules' if kinds else 'composition'}",
     )
     names = tuple(dict.fromkeys(name for species, _ in runs for name in species))
-    types = [np.tile(np.array([names.index(name) for name in species], np.int32), count) for species, count in runs]
+    types = [
+        np.tile(np.array([names.index(name) for name in species], np.int32), count) for species, count in runs
+    ]
 
     def uniform(count: int) -> np.ndarray:
         return np.einsum("nk,kd->nd", random.random((count, dimensions)), box)
 
     parts = [molecules.place(kind.template, uniform(kind.count), random) for _, kind in kinds]
     positions = np.concatenate([*parts, uniform(sum(composition.values()))])
-    return Structure(positions, box, names, np.concatenate(types), None, unit, tuple(kind for _, kind in kinds))
+    return Structure(
+        positions, box, names, np.concatenate(types), None, unit, tuple(kind for _, kind in kinds)
+    )
 
 
 def _density(config: StructureConfig, structure: Structure) -> float:

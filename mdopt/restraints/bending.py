@@ -26,7 +26,7 @@ def bend(
         pulls = backend.scatter_add(left, v * slope, len(units)) + backend.scatter_add(
             right, u * slope, len(units)
         )
-        along = sum(pulls[:, axis] * units[:, axis] for axis in range(u.shape[1]))
+        along: Array = sum(pulls[:, axis] * units[:, axis] for axis in range(u.shape[1]))
         return directions(units * along[:, None] - pulls, sizes)
 
     return xp.arccos(cosine), pullback

@@ -13,6 +13,7 @@ from backends import only
 from mdopt import annealing, langevin
 from mdopt.cli import main
 from mdopt.errors import RunError
+from mdopt.evening import evened
 from mdopt.fitting import Fit
 from mdopt.problem import Problem
 from mdopt.stage import ANNEAL
@@ -141,6 +142,20 @@ def test_a_force_that_is_not_finite_leaves_the_state_unharmed():
     with pytest.raises(RunError, match="not finite"):
         run.step()
     assert all(run.state.memory[key] is value for key, value in before.items())
+
+
+@pytest.mark.parametrize("box", [4 * BOXES["skewed"], 8 * BOXES["flat"]], ids=["skewed", "flat"])
+def test_evening_removes_each_species_longest_waves(box, tmp_path):
+    structure = problem_of(tmp_path, {"composition": {"Si": 700, "O": 1400}, "box": box.tolist()}).structure
+    waves = 2 * np.pi * np.linalg.inv(box) @ (np.indices([3] * len(box)).reshape(len(box), -1) - 1)
+    waves = waves[:, waves.any(axis=0)]
+    even = evened(structure, structure.positions)
+    for own in structure.species == "Si", structure.species == "O":
+        before, after = (
+            abs(np.exp(1j * x[own] @ waves).sum(axis=0)) ** 2 for x in (structure.positions, even)
+        )
+        assert after.mean() < 0.02 * before.mean()
+    assert np.linalg.norm(even - structure.positions, axis=1).mean() < 2 * structure.spacing
 
 
 def test_langevin_dynamics_samples_harmonic_wells_of_any_stiffness(tmp_path):
