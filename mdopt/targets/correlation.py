@@ -13,7 +13,7 @@ from mdopt.pairs import Engine, Recount
 from mdopt.quadrature import Quadrature, Resolution
 from mdopt.stage import Stage
 from mdopt.targets.base import Comparison, Score, Term
-from mdopt.targets.losses import Loss, balanced, poisson_loss, residual_loss
+from mdopt.targets.losses import Loss, balancing_unit, poisson_loss, residual_loss
 from mdopt.targets.reference import softened_reference
 from mdopt.targets.rows import Rows
 from mdopt.targets.smoothing import TAIL, SoftBins, SoftEdges, gaussian_blur
@@ -21,8 +21,8 @@ from mdopt.targets.transport import Transport, ladder
 
 log = logging.getLogger(__name__)
 
-_TRANSPORT_BLUR = 0.1
-"""On logarithmic bins, stages with more blur than this use the transport loss."""
+_FIRST_BLUR = 0.1
+"""Only the first stage has more blur than this. On logarithmic bins it uses the transport loss."""
 _SHARP_BLUR = 0.01
 """Later ones use the Poisson loss, with edges that narrow to the final width at this blur."""
 
@@ -109,7 +109,7 @@ class Correlation:
         return np.clip(stage.blur * self._spacing, self._final_widths, self._widest)
 
     def _uses_transport(self, stage: Stage) -> bool:
-        return self._bins.logarithmic and stage.blur > _TRANSPORT_BLUR
+        return self._bins.logarithmic and stage.blur > _FIRST_BLUR
 
     def resolution(self, stage: Stage) -> Resolution:
         edges, widths = self._bins.edges, self._widths(stage)
@@ -129,12 +129,18 @@ class Correlation:
             return poisson_loss(g, self._expected)
         blur = gaussian_blur(self._rows.x, stage.blur * self._spacing)
         precision = ones if error is None else 1 / error
+        # Pairs that the first stage has pressed against the core stay there unless sparse bins weigh more.
+        emphasis = ones if stage.blur > _FIRST_BLUR else (np.clip(g, 0, 1) + 0.01) ** -0.25
+        unit = balancing_unit(
+            *(float(np.square(blur.apply(each * precision)).sum()) for each in (1 - g, ones))
+        )
+        precision = precision * emphasis / unit**0.5
 
         def loss(model: np.ndarray) -> tuple[float, np.ndarray]:
             residual = blur.apply((model - g) * precision)
             return float(np.square(residual).sum()), 2 * blur.adjoint(residual) * precision
 
-        return balanced(loss, ones, loss(g + 1)[0])
+        return loss
 
     def term(self, quadrature: Quadrature, stage: Stage) -> Term:
         edges = SoftEdges(quadrature.nodes, self._bins.edges, self._widths(stage))

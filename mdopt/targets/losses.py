@@ -15,10 +15,13 @@ Loss = Callable[[np.ndarray], tuple[float, np.ndarray]]
 """From a model to the loss and its derivative."""
 
 
+def balancing_unit(at_baseline: float, fallback: float) -> float:
+    """What a loss is divided by: its value at the baseline, unless the reference is the baseline itself."""
+    return at_baseline if at_baseline > 1e-20 * fallback else fallback
+
+
 def balanced(loss: Loss, baseline: np.ndarray, fallback: float) -> Loss:
-    """`loss` over its value at the baseline; over `fallback` if the reference is the baseline itself."""
-    unit = loss(baseline)[0]
-    unit = unit if unit > 1e-20 * fallback else fallback
+    unit = balancing_unit(loss(baseline)[0], fallback)
 
     def scaled(model: np.ndarray) -> tuple[float, np.ndarray]:
         value, slope = loss(model)
