@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import atexit
+import gc
 import importlib
 import logging
 import sys
@@ -52,3 +54,6 @@ class _Commands(click.Group):
 @click.version_option(package_name="mdopt-fit", prog_name="mdopt")
 def main() -> None:
     """Fit particle structures to pair correlations."""
+    # Imports make few cycles and many objects; searching those costs a tenth of a small fit, and as much at exit.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import atexit
-import gc
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -45,7 +43,6 @@ def command(
     The output is also the checkpoint. A signal or `max_time` saves it and exits with status 75; the same
     command with --resume then goes on.
     """
-    atexit.register(gc.freeze)  # or the last collection spends a third of a second on numba's objects
     with Interruptions() as interruptions:  # before the slow imports, so that an early signal counts too
         from mdopt.io.atomic import check_output
         from mdopt.runs.fit_job import FitJob

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import atexit
-import gc
 from pathlib import Path
 
 import click
@@ -39,7 +37,6 @@ def command(
     to NAME.h5md. A signal or `max_time` saves the output and exits with status 75. --resume then goes on, and
     with a higher --count adds to a finished sample.
     """
-    atexit.register(gc.freeze)  # or the last collection spends a third of a second on numba's objects
     with Interruptions() as interruptions:  # before the slow imports, so that an early signal counts too
         from mdopt.config.reading import read_config
         from mdopt.io.atomic import check_output

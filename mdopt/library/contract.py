@@ -33,7 +33,7 @@ def describe(thing: Any) -> str:
         return "None"
     if isinstance(thing, tuple):
         return f"({', '.join(map(describe, thing[:4]))}{', ...' * (len(thing) > 4)})"
-    if hasattr(thing, "dtype") and getattr(thing, "shape", ()):
+    if hasattr(thing, "dtype") and len(getattr(thing, "shape", ())):
         return f"an array of {thing.dtype} with shape {tuple(thing.shape)}"
     return f"a {type(thing).__name__}"
 

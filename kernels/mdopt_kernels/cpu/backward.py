@@ -8,7 +8,7 @@ from mdopt_kernels.cpu.cells import Cells
 from mdopt_kernels.cpu.compile import Kernel, inlined
 from mdopt_kernels.cpu.permute import read_rows, unpack
 from mdopt_kernels.cpu.queue import QUEUE, Queue, collect, position, separation
-from mdopt_kernels.cpu.radial import Radial, locate
+from mdopt_kernels.cpu.radial import Radial, locate, look_ahead
 from mdopt_kernels.cpu.shares import ABSENT, Shares
 from mdopt_kernels.cpu.vector import keep, lane_count, lanes_of, load, maximum, splat, store, total
 from mdopt_kernels.cpu.walk import BATCH_ROOM, COLUMN, PIECES, SIZE, TILE_START, TILE_STOP, Walk, next_batch
@@ -24,6 +24,7 @@ def _look_up(cells: Cells, radial: Radial, queue: Queue, queued: int, slopes: np
     lanes = lanes_of(queue.squares)
     locate(radial, queue, queued, len(cells.species) > 0)
     for slot in range(0, queued, lanes):
+        look_ahead(slopes, queue, slot, queued)
         distance, t = load(queue.distances, slot), load(queue.offsets, slot)
         divisor = maximum(distance, floor)
         if radial.per_octave:

@@ -18,7 +18,9 @@ from typing import Any
 
 import numba
 from numba.core import event
+from numba.core.caching import FunctionCache
 from numba.core.registry import cpu_target
+from numba.core.types import unliteral
 
 logger = logging.getLogger(__name__)
 
@@ -27,12 +29,22 @@ FEATURES = frozenset(flag[1:] for flag in _FEATURES.split(",") if flag.startswit
 
 # Kernels allocate nothing, so they do without reference counts and their atomic updates.
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
-_INTERNAL = _OPTIONS | {"no_cpython_wrapper": True}
 
-helper: Callable[[Any], Any] = numba.njit(**_INTERNAL)
-"""For functions that only kernels call."""
-inlined: Callable[[Any], Any] = numba.njit(forceinline=True, **_INTERNAL)
-"""For helpers inside inner loops."""
+
+def helper(function: Any, inline: bool = False) -> Any:
+    """For functions that only kernels call."""
+    dispatcher: Any = numba.njit(no_cpython_wrapper=True, forceinline=inline, **_OPTIONS)(function)
+    # numba would compile it anew for each constant passed to it, which LLVM folds anyway.
+    template = dispatcher.get_call_template
+    dispatcher.get_call_template = lambda kinds, named: template(tuple(map(unliteral, kinds)), named)
+    return dispatcher
+
+
+def inlined(function: Any) -> Any:
+    """For helpers inside inner loops."""
+    return helper(function, inline=True)
+
+
 intrinsic: Callable[[Any], Any] = numba.extending.intrinsic
 """For functions that emit LLVM code. Callers leave out their first argument, the typing context."""
 
@@ -62,6 +74,12 @@ class _Announcer(event.Listener):
 event.register("numba:compile", _Announcer())
 
 
+class _Cache(FunctionCache):
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        """Without first importing the whole compiler, and SciPy with it, which takes longer than a small fit."""
+        return self._load_overload(sig, target_context)
+
+
 class Kernel:
     """A function called from Python as `kernel[variant](...)`, always with the same types per variant."""
 
@@ -79,8 +97,9 @@ class Kernel:
     def _dispatcher(self, variant: str) -> Any:
         function = types.FunctionType(self._function.__code__, self._function.__globals__)
         function.__qualname__ = f"{self._function.__name__}_{variant}_{_digest()}"
+        dispatcher = numba.njit(**_OPTIONS)(function)
         try:
-            return numba.njit(cache=True, **_OPTIONS)(function)
+            dispatcher._cache = _Cache(function)
         except RuntimeError:
             _say_once(logging.WARNING, "no folder to cache kernels in; set NUMBA_CACHE_DIR to a writable one")
-            return numba.njit(**_OPTIONS)(function)
+        return dispatcher

@@ -6,7 +6,7 @@ from mdopt_kernels.cpu.cells import Cells
 from mdopt_kernels.cpu.compile import Kernel, helper
 from mdopt_kernels.cpu.permute import add_rows
 from mdopt_kernels.cpu.queue import QUEUE, Queue, collect
-from mdopt_kernels.cpu.radial import Radial, locate
+from mdopt_kernels.cpu.radial import Radial, locate, look_ahead
 from mdopt_kernels.cpu.sums import Sums, carry
 from mdopt_kernels.cpu.vector import keep, lanes_of, load, splat
 from mdopt_kernels.cpu.walk import TILE_START, TILE_STOP, Walk, next_batch
@@ -16,6 +16,7 @@ from mdopt_kernels.cpu.walk import TILE_START, TILE_STOP, Walk, next_batch
 def _deposit(queue: Queue, queued: int, weighted: bool, one: float, sums: Sums) -> None:
     lanes = lanes_of(queue.squares)
     for slot in range(0, queued, lanes):
+        look_ahead(sums.low, queue, slot, queued)
         t = load(queue.offsets, slot)
         weight = load(queue.weights, slot) * one if weighted else splat(queue.weights, one)
         if slot + lanes > queued:

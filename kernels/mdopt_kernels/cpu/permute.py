@@ -161,3 +161,14 @@ def add_rows(typing: Any, table: Any, starts: Any, slot: Any, columns: Any) -> A
             builder.store(builder.add(builder.load(at, align=8), row), at, align=8)
 
     return types.void(table, starts, types.int64, columns), emit
+
+
+@intrinsic
+def prefetch_rows(typing: Any, table: Any, starts: Any, slot: Any) -> Any:
+    """Ask for the rows that a vector of starts names to be brought into the cache."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        for at in _row_addresses(context, builder, signature, arguments, ir.IntType(8)):
+            call(builder, "llvm.prefetch.p0", ir.VoidType(), at, I32(0), I32(3), I32(1))
+
+    return types.void(table, starts, types.int64), emit

@@ -5,8 +5,11 @@ from __future__ import annotations
 import math
 from typing import NamedTuple
 
-from mdopt_kernels.cpu.compile import helper
+import numpy as np
+
+from mdopt_kernels.cpu.compile import helper, inlined
 from mdopt_kernels.cpu.layout import Layout
+from mdopt_kernels.cpu.permute import prefetch_rows
 from mdopt_kernels.cpu.queue import Queue, channels
 from mdopt_kernels.cpu.vector import (
     as_real,
@@ -81,3 +84,10 @@ def locate(radial: Radial, queue: Queue, queued: int, has_species: bool) -> None
                 slot,
                 load(queue.starts, slot) + channels(queue, slot) * (radial.cells * MOMENTS),
             )
+
+
+@inlined
+def look_ahead(table: np.ndarray, queue: Queue, slot: int, queued: int) -> None:
+    """Where a table outgrows the second-level cache, fetch its rows a few dozen pairs early."""
+    if table.size * table.itemsize > 2**18:
+        prefetch_rows(table, queue.starts, min(slot + 32, queued))
