@@ -6,6 +6,7 @@ Needs the extra `bench`. Checks that every peer's result agrees with mdopt's, th
 from __future__ import annotations
 
 import sys
+import time
 
 import numpy as np
 
@@ -46,10 +47,15 @@ def run(work: Workload) -> None:
     if not np.array_equal(gradient, two.value_and_grad(frames[0])[1]):
         sys.exit("two threads give other bits than one")
     agreed = [agreement("loss", peer_loss, loss, 1e-4), agreement("gradient", peer_gradient, gradient, 1e-3)]
-    agreed += [
-        agreement(name, f(frames[0]), count(frames[0]), 1e-4 * (name == "freud"))
-        for name, f in counters.items()
-    ]
+    counting, exact = {}, count(frames[0])
+    for name, counter in {"mdopt, exact counts": count, **counters}.items():
+        runs: list[float] = []
+        while len(runs) < 5 and sum(runs) < 5:
+            start, found = time.perf_counter(), counter(frames[0])
+            runs.append(time.perf_counter() - start)
+        counting[name] = min(runs)
+        if name in counters:
+            agreed.append(agreement(name, found, exact, 1e-4 * (name == "freud")))
 
     losses = {
         "mdopt": lambda k: one.value_and_grad(frames[k % 2]),
@@ -58,17 +64,14 @@ def run(work: Workload) -> None:
         "mdopt, three species": lambda k: three.value_and_grad(frames[k % 2]),
         "vesin + torch.compile": lambda k: torch_loss(frames[k % 2]),
     }
-    counts = {"mdopt, exact counts": count, **counters}
-    times = best_times(losses, 5) | best_times(
-        {name: lambda _, f=f: f(frames[1]) for name, f in counts.items()}, 1
-    )
+    times = best_times(losses, 10) | counting
     print(f"\n{work.name}: {work.count:,} particles, {work.pairs / 1e6:.1f} million pairs")
     print("  relative differences:", ", ".join(agreed))
     print(f"  {'':24}{'ms':>8}{'ns/pair':>9}{'/ mdopt':>9}{'/ exact counts':>16}")
     for name, seconds in times.items():
-        counting = f"{seconds / times['mdopt, exact counts']:16.2f}" if name in counters else ""
+        ratio = f"{seconds / times['mdopt, exact counts']:16.2f}" if name in counters else ""
         print(
-            f"  {name:24}{seconds * 1e3:8.0f}{seconds / work.pairs * 1e9:9.1f}{seconds / times['mdopt']:9.2f}{counting}"
+            f"  {name:24}{seconds * 1e3:8.0f}{seconds / work.pairs * 1e9:9.1f}{seconds / times['mdopt']:9.2f}{ratio}"
         )
 
 
