@@ -7,12 +7,15 @@ from __future__ import annotations
 
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
 import peers
 from mdopt.pairs import Recount
 from workloads import GLASS, LIQUID, SKEW, SURVEY, Workload, best_times, hardware
+
+POOL = ThreadPoolExecutor(2)
 
 
 def agreement(name: str, theirs: np.ndarray | float, ours: np.ndarray | float, allowed: float) -> str:
@@ -60,6 +63,8 @@ def run(work: Workload) -> None:
     losses = {
         "mdopt": lambda k: one.value_and_grad(frames[k % 2]),
         "mdopt, two threads": lambda k: two.value_and_grad(frames[k % 2]),
+        # What the machine gives two threads that share nothing: 1 if its cores are truly separate.
+        "mdopt, two at once": lambda k: list(POOL.map(one.value_and_grad, frames)),
         "mdopt, triclinic": lambda k: skewed.value_and_grad(skewed_frames[k % 2]),
         "mdopt, three species": lambda k: three.value_and_grad(frames[k % 2]),
         "vesin + torch.compile": lambda k: torch_loss(frames[k % 2]),

@@ -7,11 +7,11 @@ import numpy as np
 from mdopt_kernels.cpu.cells import Cells
 from mdopt_kernels.cpu.compile import Kernel, inlined
 from mdopt_kernels.cpu.permute import read_rows, unpack
-from mdopt_kernels.cpu.queue import QUEUE, Queue, collect, position, separation
+from mdopt_kernels.cpu.queue import QUEUE, Queue, collect, position, read_hit, separation
 from mdopt_kernels.cpu.radial import Radial, locate, look_ahead
 from mdopt_kernels.cpu.shares import ABSENT, Shares
 from mdopt_kernels.cpu.vector import keep, lane_count, lanes_of, load, maximum, splat, store, total
-from mdopt_kernels.cpu.walk import BATCH_ROOM, COLUMN, PIECES, SIZE, TILE_START, TILE_STOP, Walk, next_batch
+from mdopt_kernels.cpu.walk import BATCH_ROOM, COLUMN, PIECES, TILE_START, TILE_STOP, Walk, next_batch
 
 MERGE_BLOCK = 512
 
@@ -44,22 +44,21 @@ def _push(
     cells: Cells, walk: Walk, start: int, stop: int, queue: Queue, pushes: np.ndarray, windows: np.ndarray,
     offset: int,
 ) -> None:  # fmt: skip
-    """Sweep the batch again for the homes from `start` to `stop`, handing each queued slope to its pair."""
-    lanes, size = lanes_of(walk.x), walk.at[SIZE]
-    queued = swept = 0
+    """Go through the hits of the homes from `start` to `stop`, handing each queued slope to its pair."""
+    queued = hit = 0
     for home in range(start, stop):
         x, y, z = position(cells, home)
         sum_x = sum_y = sum_z = splat(pushes, 0)
-        slot = 0
-        while slot < size:
-            chosen = np.int64(queue.chosen[np.uint64(swept)])
+        last = queue.hit_stops[np.uint64(home - start)]
+        while hit < last:
+            slot, chosen = read_hit(queue, hit)
             slope = unpack(load(queue.squares, queued), chosen)
             dx, dy, dz = separation(walk, slot, x, y, z)
             sum_x, sum_y, sum_z = sum_x + slope * dx, sum_y + slope * dy, sum_z + slope * dz
             _add(pushes, slot, slope * dx)
             _add(pushes, slot + BATCH_ROOM, slope * dy)
             _add(pushes, slot + 2 * BATCH_ROOM, slope * dz)
-            queued, swept, slot = queued + lane_count(chosen), swept + 1, slot + lanes
+            queued, hit = queued + lane_count(chosen), hit + 1
         place = np.uint64(home + offset)
         windows[0, place] -= total(sum_x)
         windows[1, place] -= total(sum_y)
@@ -95,9 +94,10 @@ def add_gradient(
     while next_batch(cells, walk):
         home, stop = walk.at[TILE_START], walk.at[TILE_STOP]
         while home < stop:
-            start, queued, swept = home, 0, 0
+            start, queued, hits = home, 0, 0
             while home < stop and queued < QUEUE:
-                queued, swept = collect(cells, walk, home, queue, queued, swept)
+                queued, hits = collect(cells, walk, home, queue, queued, hits)
+                queue.hit_stops[np.uint64(home - start)] = hits
                 home += 1
             _look_up(cells, radial, queue, queued, slopes)
             _push(cells, walk, start, home, queue, pushes, windows, offsets[walk.at[COLUMN]])

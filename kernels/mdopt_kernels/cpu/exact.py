@@ -9,7 +9,7 @@ import numpy as np
 from mdopt_kernels.cpu.cells import Cells
 from mdopt_kernels.cpu.compile import Kernel, helper
 from mdopt_kernels.cpu.layout import LARGEST_TILE, squared_threshold
-from mdopt_kernels.cpu.queue import QUEUE, Queue, channels, collect
+from mdopt_kernels.cpu.queue import QUEUE, Queue, channels, collect, read_hit
 from mdopt_kernels.cpu.sums import Sums, carry
 from mdopt_kernels.cpu.vector import first_lane, lanes_of, store
 from mdopt_kernels.cpu.walk import BATCH, PIECES, TILE_START, TILE_STOP, Walk, next_batch
@@ -77,7 +77,7 @@ def list_some(
 
     `particles` is (2, room); `vectors` is (3, room), in quanta and in the brick's frame.
     """
-    lanes, count = lanes_of(walk.x), 0
+    count = 0
     while count + MOST_PER_BATCH <= vectors.shape[1] and next_batch(cells, walk):
         slot = 0
         for piece in range(walk.at[PIECES]):
@@ -85,11 +85,10 @@ def list_some(
                 sources[slot] = walk.pieces[piece, 1] + offset
                 slot += 1
         for home in range(walk.at[TILE_START], walk.at[TILE_STOP]):
-            _, swept = collect(cells, walk, home, queue, 0, 0)
-            for vector in range(swept):
-                chosen = np.int64(queue.chosen[vector])
+            for hit in range(collect(cells, walk, home, queue, 0, 0)[1]):
+                first, chosen = read_hit(queue, hit)
                 while chosen:
-                    slot = vector * lanes + first_lane(chosen)
+                    slot = first + first_lane(chosen)
                     particles[0, count], particles[1, count] = cells.order[home], cells.order[sources[slot]]
                     vectors[0, count] = walk.x[slot] - cells.x[home]
                     vectors[1, count] = walk.y[slot] - cells.y[home]

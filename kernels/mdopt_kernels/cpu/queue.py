@@ -28,8 +28,10 @@ class Queue(NamedTuple):
     """Within the pair's cell of the radial grid."""
     starts: np.ndarray
     """Where that cell's row starts in a table."""
-    chosen: np.ndarray
-    """For each vector swept, the lanes that were queued."""
+    hits: np.ndarray
+    """For each vector of the batch that gave pairs: 2¹⁶ · its slot + the lanes that were queued."""
+    hit_stops: np.ndarray
+    """For the backward pass: where each particle's hits end."""
 
 
 def new_queue(cells: Cells) -> Queue:
@@ -37,8 +39,15 @@ def new_queue(cells: Cells) -> Queue:
     species, starts = integers = aligned((2, QUEUE + BATCH_ROOM), cells.species.dtype)
     reals.fill(0)
     integers.fill(0)
-    chosen = np.empty(LARGEST_TILE * BATCH_ROOM // 4, np.uint16)
-    return Queue(squares, species, weights, distances, offsets, starts, chosen)
+    hits, hit_stops = np.empty(LARGEST_TILE * BATCH_ROOM // 4, np.uint32), np.empty(LARGEST_TILE, np.int64)
+    return Queue(squares, species, weights, distances, offsets, starts, hits, hit_stops)
+
+
+@inlined
+def read_hit(queue: Queue, number: int) -> tuple[int, int]:
+    """Its slot in the batch, and its lanes."""
+    both = np.int64(queue.hits[np.uint64(number)])
+    return both >> 16, both & 0xFFFF
 
 
 @inlined
@@ -55,72 +64,54 @@ def separation(walk: Walk, slot: int, x: Any, y: Any, z: Any) -> tuple[Any, Any,
 
 @inlined
 def _sweep(
-    walk: Walk,
-    slot: int,
-    x: Any,
-    y: Any,
-    z: Any,
-    limit: Any,
-    allowed: int,
-    queue: Queue,
-    queued: int,
-    swept: int,
-) -> int:
+    walk: Walk, slot: int, x: Any, y: Any, z: Any, limit: Any, allowed: int, queue: Queue, queued: int, hits: int
+) -> tuple[int, int]:  # fmt: skip
     dx, dy, dz = separation(walk, slot, x, y, z)
     square = dx * dx + dy * dy + dz * dz
     chosen = (square < limit) & allowed
     store(queue.squares, queued, pack(square, chosen))
-    queue.chosen[np.uint64(swept)] = chosen
-    return queued + lane_count(chosen)
+    queue.hits[np.uint64(hits)] = slot << 16 | chosen
+    return queued + lane_count(chosen), hits + (chosen != 0)
 
 
 @inlined
-def collect(cells: Cells, walk: Walk, home: int, queue: Queue, queued: int, swept: int) -> tuple[int, int]:
-    """Queue the pairs of one particle with the batch. Returns the new numbers of pairs and vectors."""
+def collect(cells: Cells, walk: Walk, home: int, queue: Queue, queued: int, hits: int) -> tuple[int, int]:
+    """Queue the pairs of one particle with the batch. Returns the new numbers of pairs and hits."""
     lanes, size = lanes_of(walk.x), walk.at[SIZE]
     x, y, z = position(cells, home)
     limit = splat(queue.squares, cells.layout.limit)
-    first_pair, first_vector = queued, swept
+    first_pair, first_hit = queued, hits
 
     # Within its own tile a particle pairs only with those after it.
     slot, earlier = 0, (home - walk.at[TILE_START] + 1) * walk.at[OWN]
     while slot < earlier:
-        queued = _sweep(walk, slot, x, y, z, limit, -1 << min(earlier - slot, lanes), queue, queued, swept)
-        slot, swept = slot + lanes, swept + 1
+        queued, hits = _sweep(
+            walk, slot, x, y, z, limit, -1 << min(earlier - slot, lanes), queue, queued, hits
+        )
+        slot += lanes
     while slot < size:
-        queued = _sweep(walk, slot, x, y, z, limit, -1, queue, queued, swept)
-        slot, swept = slot + lanes, swept + 1
+        queued, hits = _sweep(walk, slot, x, y, z, limit, -1, queue, queued, hits)
+        slot += lanes
 
     if len(cells.species):
         _queue_with(
-            queue.species,
-            first_pair,
-            queue.chosen,
-            first_vector,
-            swept,
-            walk.species,
-            1,
-            cells.species[home] << 16,
+            queue.species, first_pair, queue, first_hit, hits, walk.species, 1, cells.species[home] << 16
         )
     if len(cells.weights):
-        _queue_with(
-            queue.weights, first_pair, queue.chosen, first_vector, swept, walk.weights, cells.weights[home], 0
-        )
-    return queued, swept
+        _queue_with(queue.weights, first_pair, queue, first_hit, hits, walk.weights, cells.weights[home], 0)
+    return queued, hits
 
 
 @inlined
 def _queue_with(
-    target: np.ndarray, queued: int, chosen: np.ndarray, first: int, stop: int, source: np.ndarray,
-    factor: Any, offset: Any,
+    target: np.ndarray, queued: int, queue: Queue, first: int, stop: int, source: np.ndarray, factor: Any,
+    offset: Any,
 ) -> None:  # fmt: skip
     """Queue factor · source + offset for the same lanes as a sweep did."""
-    for vector in range(first, stop):
-        lanes = np.int64(chosen[np.uint64(vector)])
-        store(
-            target, queued, pack(load(source, (vector - first) * lanes_of(source)) * factor + offset, lanes)
-        )
-        queued += lane_count(lanes)
+    for hit in range(first, stop):
+        slot, chosen = read_hit(queue, hit)
+        store(target, queued, pack(load(source, slot) * factor + offset, chosen))
+        queued += lane_count(chosen)
 
 
 @inlined
