@@ -139,7 +139,7 @@ def build_cells(
     bounds = [count * chunk // chunks for chunk in range(chunks + 1)]
 
     counts = np.zeros((chunks, columns), np.int64)
-    count_columns = _count_columns[precision]
+    count_columns = _count_columns["any"]
     if not all(
         workers.map(lambda k: count_columns(layout, axes, positions, *bounds[k : k + 2], counts[k]), chunks)
     ):

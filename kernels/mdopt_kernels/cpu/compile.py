@@ -33,7 +33,8 @@ _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "_nrt": False
 
 def helper(function: Any, inline: bool = False) -> Any:
     """For functions that only kernels call."""
-    dispatcher: Any = numba.njit(no_cpython_wrapper=True, forceinline=inline, **_OPTIONS)(function)
+    options: dict[str, Any] = {**_OPTIONS, "no_cpython_wrapper": True, "forceinline": inline}
+    dispatcher: Any = numba.njit(**options)(function)
     # numba would compile it anew for each constant passed to it, which LLVM folds anyway.
     template = dispatcher.get_call_template
     dispatcher.get_call_template = lambda kinds, named: template(tuple(map(unliteral, kinds)), named)

@@ -44,7 +44,7 @@ def new_queue(cells: Cells) -> Queue:
 
 
 @inlined
-def read_hit(queue: Queue, number: int) -> tuple[int, int]:
+def read_hit(queue: Queue, number: int) -> tuple[Any, Any]:
     """Its slot in the batch, and its lanes."""
     both = np.int64(queue.hits[np.uint64(number)])
     return both >> 16, both & 0xFFFF

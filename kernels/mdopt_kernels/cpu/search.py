@@ -47,7 +47,7 @@ class CpuPairs:
 
     @functools.cached_property
     def _shares(self) -> Shares:
-        return split_into_shares(self._cells, self._precision, self._part)
+        return split_into_shares(self._cells, self._part)
 
     def _walks(self, numbers: Iterator[int]) -> Iterator[tuple[int, Walk, Queue]]:
         walk, queue = new_walk(self._cells), new_queue(self._cells)

@@ -17,7 +17,7 @@ from mdopt_kernels.cpu.compile import Kernel
 from mdopt_kernels.cpu.layout import HEIGHTS
 from mdopt_kernels.cpu.vector import MOST_LANES
 from mdopt_kernels.cpu.walk import list_neighbours, neighbour_room
-from mdopt_kernels.interface import Part, Precision
+from mdopt_kernels.interface import Part
 
 _SAMPLE = 32
 """Work is estimated at every so-manieth particle."""
@@ -64,11 +64,14 @@ def _lay_out_windows(cells: Cells, shares: Shares, neighbours: np.ndarray) -> No
         shares.window_start[share + 1] = size
 
 
-def split_into_shares(cells: Cells, precision: Precision, part: Part) -> Shares:
+def split_into_shares(cells: Cells, part: Part) -> Shares:
     """The shares of about equal work that belong to `part`."""
+    # Without the arrays whose type follows the precision, one compilation serves both.
+    unused = cells.order
+    cells = cells._replace(x=unused, y=unused, z=unused, species=unused, weights=unused)
     layout, count, columns = cells.layout, len(cells.order), len(cells.column_start) - 1
     work = np.empty(math.ceil(count / _SAMPLE), np.int64)
-    _estimate_work[precision](cells, work)
+    _estimate_work["any"](cells, work)
     done = np.concatenate([[0], np.cumsum(work)])
 
     # More shares feed more threads, but each costs a window; the square root lets both grow slowly.
@@ -83,7 +86,7 @@ def split_into_shares(cells: Cells, precision: Precision, part: Part) -> Shares:
         )
         ranges = np.stack([bounds[:-1], bounds[1:]], axis=1)[part.number :: part.total].copy()
         shares = Shares(ranges, np.zeros(len(ranges) + 1, np.int64), np.full((len(ranges), columns), ABSENT))
-        _lay_out_windows[precision](cells, shares, neighbours)
+        _lay_out_windows["any"](cells, shares, neighbours)
         # Processes must agree on the shares, so only a lone one may reconsider.
         if part.total > 1 or shares.window_start[-1] <= 6 * count + 2**20:
             return shares
