@@ -36,7 +36,7 @@ def milliseconds(work, repeats):
 def listed_sum(function, derivative, positions, side, cutoff):
     from vesin import NeighborList
 
-    first, second, vectors, distances = NeighborList(cutoff, full_list=False).compute(
+    first, second, vectors, distances = NeighborList(cutoff=cutoff, full_list=False).compute(
         positions, side * np.eye(3), True, "ijDd"
     )
     pulls, first, second = (
