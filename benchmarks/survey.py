@@ -31,7 +31,7 @@ def exact_pairs(positions: np.ndarray, edges: np.ndarray = EDGES) -> np.ndarray:
 def write(folder: Path, xi: np.ndarray, start: np.ndarray, more: str = "") -> Path:
     with h5py.File(folder / "start.h5", "w") as file:
         file["positions"], file["box"] = start.T, SIDE
-    np.savetxt(folder / "xi.dat", np.column_stack([np.sqrt(EDGES[:-1] * EDGES[1:]), xi]))
+    np.savetxt(folder / "xi.dat", np.column_stack([np.sqrt(EDGES[:-1] * EDGES[1:])[: len(xi)], xi]))
     (folder / "fit.toml").write_text(
         'structure.file = "start.h5"\nfit.max_evaluations = 500\ncompute.device = "cpu"\n'
         f'[[target]]\nfile = "xi.dat"\nkind = "xi(r)"\n{more}\n'
@@ -51,8 +51,8 @@ def fit(
     assert status == 0
     with h5py.File(folder / "fit.h5md") as file:
         end, said = file["particles/trajectory/position/value"][-1], dict(file["mdopt"].attrs)
-    wanted = (1 + xi) * EXPECTED
-    worst = (np.abs(exact_pairs(end) - wanted) / np.sqrt(np.maximum(wanted, 1))).max()
+    wanted = (1 + xi) * EXPECTED[: len(xi)]
+    worst = (np.abs(exact_pairs(end, EDGES[: len(xi) + 1]) - wanted) / np.sqrt(np.maximum(wanted, 1))).max()
     print(
         f"{title}: worst bin {worst:.2f} √count after {said['evaluations']} evaluations ({said['stop_reason']}), "
         f"{seconds:.0f} s, {usage.ru_maxrss * 1024 / 1e6:.0f} MB"
@@ -76,14 +76,20 @@ def losses(folder: Path) -> None:
         print(f"  the loss by exact count fell {before / after:,.0f}-fold")
 
 
-def tether(folder: Path) -> None:
-    start, beyond = SURVEY.positions(0), np.array([50, 60, 70, 85, 100.0])
-    more = '[[restraint]]\nkind = "tether"\nmax_displacement = 5'
-    end = fit(folder, "tether 5", power_law(EDGES, 5, 1.8), start, more, "--set", "fit.tolerance=0.02")
-    before = exact_pairs(start, beyond)
-    changes = (exact_pairs(end, beyond) - before) / np.sqrt(before)
+def tethered(folder: Path, last: int, limit: float, beyond: list[float]) -> None:
+    """Fits the bins up to EDGES[last], and counts those `beyond` before and after."""
+    start, edges, xi = SURVEY.positions(0), np.array(beyond), power_law(EDGES, 5, 1.8)[:last]
+    more = f'[[restraint]]\nkind = "tether"\nmax_displacement = {limit}'
+    end = fit(folder, f"to {EDGES[last]:.3g}, tether {limit}", xi, start, more, "--set", "fit.tolerance=0.02")
+    before = exact_pairs(start, edges)
+    changes = (exact_pairs(end, edges) - before) / np.sqrt(before)
     print(f"  furthest move {np.linalg.norm(end - start, axis=1).max():.6f}")
     print(f"  change in Poisson errors between {beyond}: {changes.round(2)}")
+
+
+def tether(folder: Path) -> None:
+    tethered(folder, 7, 5, [3.9, 14, 25, 35, 50])
+    tethered(folder, 10, 5, [50, 60, 70, 85, 100])
 
 
 def clump(folder: Path) -> None:
