@@ -19,13 +19,7 @@ if TYPE_CHECKING:
 @click.argument("source", metavar="CONFIG.toml|STRUCTURE", type=options.PATH)
 @click.option("--target", metavar="TABLE", type=options.PATH, help="Fit STRUCTURE to this, without a config.")
 @click.option("--kind", metavar="KIND", help="What TABLE holds: g(r) by default, xi(r), S(Q), ...")
-@options.output
-@options.overrides
-@options.resume
-@options.overwrite
-@options.device
-@options.threads
-@options.quiet
+@options.of_a_run
 def command(
     source: Path,
     target: Path | None,

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import click
@@ -34,6 +34,13 @@ threads = click.option(
     "--threads", metavar="N", type=click.IntRange(1, 4096), help="By default, the cores this process may use."
 )
 quiet = click.option("--quiet", is_flag=True, callback=_silence, help="Show warnings but no progress.")
+
+
+def of_a_run(command: Callable[..., None]) -> Callable[..., None]:
+    """The options of a command whose output is its checkpoint."""
+    for option in reversed((output, overrides, resume, overwrite, device, threads, quiet)):
+        command = option(command)
+    return command
 
 
 def with_compute(overrides: Sequence[str], device: str | None, threads: int | None) -> list[str]:

@@ -13,13 +13,7 @@ from mdopt.runs.signals import INTERRUPTED, Interruptions
 @click.command("sample")
 @click.argument("source", metavar="CONFIG.toml", type=options.PATH)
 @click.option("--count", metavar="K", type=click.IntRange(1), required=True, help="How many structures.")
-@options.output
-@options.overrides
-@options.resume
-@options.overwrite
-@options.device
-@options.threads
-@options.quiet
+@options.of_a_run
 def command(
     source: Path,
     count: int,
