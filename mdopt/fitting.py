@@ -117,7 +117,9 @@ class Fit:
 
     def _objective_of(self, stage: Stage) -> Objective:
         if self._objective is None or self._objective.stage != stage:
-            self._objective = self.problem.objective(stage)
+            self._objective = (
+                self.problem.final_objective if stage == FINAL else self.problem.objective(stage)
+            )
         return self._objective
 
     def _should_anneal(self) -> bool:
