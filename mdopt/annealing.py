@@ -19,7 +19,7 @@ from mdopt.objective import Objective
 from mdopt.optimizers.base import Memory
 from mdopt.pairs import Pullback
 from mdopt.problem import Problem
-from mdopt.restraints.base import THERMAL, Surroundings
+from mdopt.restraints.base import THERMAL, Surroundings, longest_reach
 from mdopt.restraints.coordination import Coordination
 from mdopt.stage import ANNEAL, FINAL, WARM
 from mdopt.state import State
@@ -53,8 +53,7 @@ def _coordinations(problem: Problem) -> list[Coordination]:
 def unmet_share(problem: Problem, positions: Array) -> float:
     """The largest share of any coordination restraint's centres that have the wrong count."""
     restraints = _coordinations(problem)
-    reach = max((each.reach(FINAL) for each in restraints), default=0.0)
-    near = Surroundings(problem.engine, positions, reach, "double")
+    near = Surroundings(problem.engine, positions, longest_reach(restraints), "double")
     return max((each.unmet_share(near) for each in restraints), default=0.0)
 
 

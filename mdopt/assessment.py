@@ -7,9 +7,8 @@ from dataclasses import dataclass
 from mdopt.config.schema import FitConfig
 from mdopt.pairs import Recount
 from mdopt.problem import Problem
-from mdopt.restraints.base import Surroundings, Verdict
+from mdopt.restraints.base import Surroundings, Verdict, longest_reach
 from mdopt.restraints.min_distance import MinDistance, push_apart
-from mdopt.stage import FINAL
 from mdopt.targets.base import Comparison
 from mdopt_kernels.interface import Array
 
@@ -45,12 +44,11 @@ def repaired(problem: Problem, positions: Array) -> Array:
 
 def assess(problem: Problem, positions: Array) -> Assessment:
     recount = Recount(problem.engine, positions, max(target.reach for target in problem.targets))
-    reach = max((restraint.reach(FINAL) for restraint in problem.restraints), default=0.0)
-    near = Surroundings(problem.engine, positions, reach, "double")
-    return Assessment(
-        {target.name: target.compare(recount) for target in problem.targets},
-        [restraint.verdict(near) for restraint in problem.restraints] + problem.freedom.verdicts(positions),
-    )
+    near = Surroundings(problem.engine, positions, longest_reach(problem.restraints), "double")
+    verdicts = [each.verdict(near) for each in problem.restraints] + problem.freedom.verdicts(positions)
+    if problem.large_scales:
+        verdicts.append(problem.large_scales.verdict(positions))
+    return Assessment({target.name: target.compare(recount) for target in problem.targets}, verdicts)
 
 
 def closest_pair(problem: Problem, positions: Array) -> float:

@@ -81,5 +81,12 @@ class Bins:
         """Which of the intervals between the edges are the bins; the others are gaps."""
         return self.edges.searchsorted(self.low)
 
+    def least_at_edges(self, values: np.ndarray) -> np.ndarray:
+        """For each edge, the lesser of the values of the bins beside it."""
+        least = np.full(len(self.edges), np.inf)
+        for side in self.intervals, self.intervals + 1:
+            least[side] = np.minimum(least[side], values)
+        return least
+
     def volumes(self, dimensions: int) -> np.ndarray:
         return ball_volume(self.high, dimensions) - ball_volume(self.low, dimensions)

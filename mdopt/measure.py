@@ -10,7 +10,7 @@ import numpy as np
 from mdopt.bins import Bins
 from mdopt.errors import InputError
 from mdopt.limits import check_cutoff
-from mdopt.normalisation import pair_densities, reaches_own_images
+from mdopt.normalisation import reaches_own_images
 from mdopt.pairs import Engine, Recount
 from mdopt.structure import Structure
 from mdopt_kernels.interface import Backend
@@ -38,20 +38,6 @@ def parse_frames(frames: str | None, source: str) -> slice:
     raise InputError(f"{source} is {frames!r}. Write A:B for the frames from A up to but not including B.")
 
 
-def expected_density(
-    engine: Engine, pair: tuple[str, str] | None, cutoff: float, source: str, weighted: bool = True
-) -> float:
-    """Pairs per volume of shell if g were 1."""
-    densities = pair_densities(engine.structure, engine.system.species_count > 1, cutoff, weighted)
-    density = float((engine.channels_of(pair, source) * densities).sum())
-    if not density > 0:
-        raise InputError(
-            f"{source}: there are no {'–'.join(pair) + ' ' if pair else ''}pairs to normalise by. "
-            "That needs at least two particles, with weights whose sum is above zero."
-        )
-    return density
-
-
 def measure(
     frames: Iterable[Structure], bins: Bins, pair: tuple[str, str] | None, backend: Backend, source: str
 ) -> Measurement:
@@ -59,7 +45,7 @@ def measure(
     for structure in frames:
         check_cutoff(cutoff, structure.box, structure.count, source)
         engine = Engine(structure, backend, "double", by_species=pair is not None)
-        expected = expected_density(engine, pair, cutoff, source) * bins.volumes(structure.dimensions)
+        expected = engine.pair_density(pair, cutoff, source) * bins.volumes(structure.dimensions)
         counts = Recount(engine, backend.to_device(structure.positions), cutoff).counts(bins.edges)
         pairs = counts[engine.channels_of(pair, source) > 0].sum(axis=0)[bins.intervals]
         curves += pairs / expected, pairs

@@ -10,8 +10,8 @@ from mdopt.io.limits import available_memory
 from mdopt.normalisation import ball_volume
 from mdopt.optimizers.lbfgs import HISTORY
 from mdopt.problem import Problem
+from mdopt.restraints.base import longest_reach
 from mdopt.runs import trajectory
-from mdopt.stage import FINAL
 from mdopt_kernels.interface import Precision
 
 _PROGRAM = 200e6
@@ -32,7 +32,7 @@ def estimate(problem: Problem, precision: Precision) -> tuple[float, float]:
     def within(distance: float, count: int) -> float:
         return count / structure.volume * float(ball_volume(np.array(distance), structure.dimensions))
 
-    reach = max((restraint.reach(FINAL) for restraint in problem.restraints), default=0.0)
+    reach = longest_reach(problem.restraints)
     arrays += _PER_LISTED_PAIR * structure.count * within(reach, structure.count) / 2
     composition = structure.composition
     arrays += _PER_ANGLE * max(

@@ -8,6 +8,7 @@ from collections.abc import Callable
 import numpy as np
 
 from mdopt.errors import InputError
+from mdopt.normalisation import pair_densities
 from mdopt.quadrature import Quadrature
 from mdopt.structure import Structure
 from mdopt_kernels.grid import MOMENTS, Grid
@@ -41,6 +42,22 @@ class Engine:
             return np.ones(self.system.channels)
         first, second = (species_number(self.structure, name, source) for name in pair)
         return np.eye(self.system.channels)[channel_of(first, second)]
+
+    def pair_densities(self, cutoff: float, weighted: bool = True) -> np.ndarray:
+        """(channels,) pairs per volume of shell if g were 1."""
+        return pair_densities(self.structure, self.system.species_count > 1, cutoff, weighted)
+
+    def pair_density(
+        self, pair: tuple[str, str] | None, cutoff: float, source: str, weighted: bool = True
+    ) -> float:
+        """The same for one pair of species, or for all together. There must be some."""
+        density = float((self.channels_of(pair, source) * self.pair_densities(cutoff, weighted)).sum())
+        if not density > 0:
+            raise InputError(
+                f"{source}: there are no {'–'.join(pair) + ' ' if pair else ''}pairs to normalise by. "
+                "That needs at least two particles, with weights whose sum is above zero."
+            )
+        return density
 
     def deposit(
         self, positions: Array, quadrature: Quadrature, split_molecules: bool

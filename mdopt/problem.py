@@ -14,6 +14,7 @@ from mdopt.config.reading import read_config
 from mdopt.config.schema import Config
 from mdopt.devices import choose_backend
 from mdopt.errors import InputError
+from mdopt.large_scales import large_scales_of
 from mdopt.molecules import check_core
 from mdopt.objective import Objective
 from mdopt.pairs import Engine
@@ -48,6 +49,7 @@ class Problem:
                 check_core(self.structure, target.cores, target.name)
         self.restraints = build_restraints(config, self.engine)
         self.freedom = Freedom(config.restraint, self.engine)
+        self.large_scales = large_scales_of(self.freedom.shortest_tether, self.targets, self.engine)
 
     @property
     def positions(self) -> np.ndarray:
@@ -61,7 +63,7 @@ class Problem:
 
     def objective(self, stage: Stage) -> Objective:
         with threadpool_limits(1):
-            return Objective(self.engine, self.targets, self.restraints, stage)
+            return Objective(self.engine, self.targets, self.restraints, self.large_scales, stage)
 
     @functools.cached_property
     def final_objective(self) -> Objective:

@@ -12,17 +12,16 @@ from mdopt import annealing
 from mdopt.problem import Problem
 from mdopt.restraints.base import THERMAL
 from mdopt.restraints.energy import Energy
-from mdopt.stage import ANNEAL, FINAL, Stage
+from mdopt.stage import ANNEAL, BLURS, FINAL, Stage
 from mdopt.targets.base import Comparison
 
-_BLURS = (0.15, 0.05, 0.017, 0.006)
 WINDOW = 10
 """A coarse stage is judged on this many evaluations."""
 
 
 def plan(problem: Problem) -> list[Stage]:
     finest = min(target.finest_blur for target in problem.targets)
-    blurs = [blur for blur in _BLURS if blur >= finest] or [_BLURS[0]]
+    blurs = [blur for blur in BLURS if blur >= finest] or [BLURS[0]]
     # A stage needs a few evaluations to be of any use.
     blurs = blurs[: problem.config.fit.max_evaluations // 5]
     stages = [Stage(f"coarse {number}", blur) for number, blur in enumerate(blurs, 1)]
@@ -54,9 +53,9 @@ def has_settled(problem: Problem, stage: Stage, losses: Sequence[float], size: f
     """Whether a coarse stage has done its part or has stopped gaining. `size` is the last loss's yardstick."""
     # Sharpening the edges brings back a part of the counting noise, so going far below that is wasted.
     noise = sum(target.weight * min(0.2 * target.counting_noise, 0.01) ** 2 for target in problem.targets)
-    if stage.blur < _BLURS[0] and any(target.shortest_scale for target in problem.targets):
+    if not stage.is_first and any(target.shortest_scale for target in problem.targets):
         noise /= 1000  # the outer logarithmic bins are far more precise than Rw can tell
     if len(losses) > WINDOW // 2 and losses[-1] >= 0 and size < noise:
         return True
-    least_gain = 0.05 if stage.blur == _BLURS[0] else 0.15  # only the first can move particles far
+    least_gain = 0.05 if stage.is_first else 0.15
     return len(losses) > WINDOW and losses[-1 - WINDOW] - losses[-1] < least_gain * size

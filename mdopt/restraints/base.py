@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable
 from typing import NamedTuple, Protocol
 
 from mdopt.pairs import Engine, lengths, species_number
-from mdopt.stage import Stage
+from mdopt.stage import FINAL, Stage
 from mdopt_kernels.interface import Array, Listing, Precision
 
 THERMAL = 0.003
@@ -118,3 +118,7 @@ class Restraint(Protocol):
         """The penalty without `weight`, and its pullback to an (N, D) gradient on the device."""
 
     def verdict(self, near: Surroundings) -> Verdict: ...
+
+
+def longest_reach(restraints: Iterable[Restraint], stage: Stage = FINAL) -> float:
+    return max((restraint.reach(stage) for restraint in restraints), default=0.0)

@@ -19,9 +19,9 @@ _INSIDE = 1 - 1e-9
 class Freedom:
     def __init__(self, configs: Sequence[RestraintConfig], engine: Engine) -> None:
         structure, self._xp = engine.structure, engine.backend.xp
-        self._tether = min(
-            (each.max_displacement for each in configs if isinstance(each, TetherConfig)), default=None
-        )
+        tethers = [each for each in configs if isinstance(each, TetherConfig)]
+        self.shortest_tether = min(tethers, key=lambda each: each.max_displacement, default=None)
+        self._tether = self.shortest_tether.max_displacement if self.shortest_tether else None
         fixed = np.zeros(structure.count, bool)
         for number, each in enumerate(configs):
             if isinstance(each, FixedConfig):

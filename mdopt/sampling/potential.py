@@ -21,7 +21,7 @@ from mdopt.stage import Stage
 from mdopt.targets.base import Comparison
 from mdopt_kernels.interface import Array
 
-STAGE = Stage("sample", 0.017)
+STAGE = Stage("sample", 0.017, thermal=True)
 """Thermal motion leaves no finer detail than this, and a rougher potential would need shorter steps."""
 _POWER_ITERATIONS = 10
 

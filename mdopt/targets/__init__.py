@@ -5,8 +5,8 @@ from __future__ import annotations
 from mdopt.config.targets import TargetConfig
 from mdopt.pairs import Engine
 from mdopt.targets.base import Target
+from mdopt.targets.clustering import Clustering
 from mdopt.targets.correlation import Correlation
-from mdopt.targets.rows import binned_rows
 from mdopt.targets.scattering.checks import check_kind
 from mdopt.targets.scattering.reference import measured_reference, read_reference
 from mdopt.targets.scattering.settings import stated_by
@@ -20,10 +20,9 @@ def needs_species(config: TargetConfig) -> bool:
 
 
 def build_target(config: TargetConfig, name: str, engine: Engine) -> Target:
-    if config.bins is not None and config.is_plain:
-        return Correlation(config, name, binned_rows(config, engine), engine)
     config, rows, whole = (read_reference if config.bins is None else measured_reference)(config, engine)
     if not config.is_plain:
         return Scattering(config, name, rows, whole, engine)
-    check_kind(config, whole.x, whole.y, engine.structure, None)
-    return Correlation(config, name, rows, engine)
+    if config.bins is None:
+        check_kind(config, whole.x, whole.y, engine.structure, None)
+    return (Clustering if rows.bins.logarithmic else Correlation)(config, name, rows, engine)

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import logging
+from collections.abc import Callable
 
 import numpy as np
 
 from mdopt.config.targets import TargetConfig
-from mdopt.measure import expected_density
 from mdopt.normalisation import reaches_own_images
 from mdopt.pairs import Engine, Recount
 from mdopt.quadrature import Quadrature, Resolution
@@ -17,17 +17,16 @@ from mdopt.targets.losses import Loss, balancing_unit, poisson_loss, residual_lo
 from mdopt.targets.reference import softened_reference
 from mdopt.targets.rows import Rows
 from mdopt.targets.smoothing import TAIL, SoftBins, SoftEdges, gaussian_blur
-from mdopt.targets.transport import Transport, ladder
 
 log = logging.getLogger(__name__)
 
-_FIRST_BLUR = 0.1
-"""Only the first stage has more blur than this. On logarithmic bins it uses the transport loss."""
-_SHARP_BLUR = 0.01
-"""Later ones use the Poisson loss, with edges that narrow to the final width at this blur."""
+Misfit = Callable[[np.ndarray, np.ndarray], tuple[float, np.ndarray]]
+"""From node weights over the pair density, and the g that they give, to the loss and its pull on the former."""
 
 
 class Correlation:
+    shortest_scale: float | None = None
+
     def __init__(self, config: TargetConfig, name: str, rows: Rows, engine: Engine) -> None:
         self.name, self.kind, self.weight = name, str(config.kind), config.weight
         self.intramolecular, self.reach = config.intramolecular, float(rows.bins.edges[-1])
@@ -39,44 +38,38 @@ class Correlation:
 
         source = f"target {name}"
         self._channels = engine.channels_of(config.pair, source)
-        self._density = expected_density(engine, config.pair, self.reach, source)
-        self._plain_density = expected_density(engine, config.pair, self.reach, source, weighted=False)
+        self._density = engine.pair_density(config.pair, self.reach, source)
+        self._plain_density = engine.pair_density(config.pair, self.reach, source, weighted=False)
         self._expected = self._plain_density * rows.bins.volumes(self._dimensions)
         self._target_counts = np.maximum(self._g, 0) * self._expected
-        self._final_widths, self._widest = self._edge_widths()
+        self._final_widths = self._edge_widths()
+        if self._pinned:
+            self._final_widths[:] = self._pinned
 
         self.cores = self._channels * self._core()
-        logarithmic = rows.bins.logarithmic
-        self.shortest_scale = float(rows.bins.edges[rows.bins.edges > 0][0]) if logarithmic else None
-        self.finest_blur = _SHARP_BLUR / 2 if logarithmic else 1.5 * self._final_widths.min() / self._spacing
-        noise = self._comparison(self._g + np.sqrt(self._target_counts) / self._expected)
-        self.counting_noise = noise.rw
+        self.finest_blur = 1.5 * self._final_widths.min() / self._spacing
+        self.counting_noise = self._comparison(self._g + np.sqrt(self._target_counts) / self._expected).rw
         self.description = (
             f"{self.kind}{' of ' + '–'.join(config.pair) if config.pair else ''}, {len(rows.x)} "
-            f"{'logarithmic ' * logarithmic}bins from {rows.bins.edges[0]:.6g} to {self.reach:.6g}, "
+            f"{'logarithmic ' * rows.bins.logarithmic}bins from {rows.bins.edges[0]:.6g} to {self.reach:.6g}, "
             f"loss {self._loss}; {rows.description}"
         )
         if reaches_own_images(engine.structure.box, self.reach):
             log.info("%s reaches particles' own images, so they count and N²/2 pairs normalise it", source)
         self._warn_of_units(str(config.file), engine.structure.length_unit)
 
-    def _edge_widths(self) -> tuple[np.ndarray, np.ndarray]:
-        """The width of each soft edge in the final stage, and the most it gets in coarse ones."""
-        bins = self._bins
-        if self._pinned:
-            return np.full(len(bins.edges), self._pinned), np.full(len(bins.edges), self._pinned)
-        narrower, fuller = np.full(len(bins.edges), np.inf), np.ones(len(bins.edges))
-        for side in bins.intervals, bins.intervals + 1:
-            narrower[side] = np.minimum(narrower[side], bins.high - bins.low)
-            fuller[side] = np.maximum(fuller[side], self._target_counts)
-        if bins.logarithmic:
-            # The bias of a soft edge, about count · (width / r)², then stays well below √count.
-            scale = np.where(bins.edges > 0, bins.edges, bins.edges[1])
-            final = np.minimum(narrower / 6, 0.1 * scale * fuller**-0.25)
-            return final, narrower / 2
-        narrower = np.maximum(narrower, np.median(bins.high - bins.low) / 2)
-        # Sharper edges follow the exact counts better, until float32 distances blur their slope.
-        return np.clip(self.reach / 3000, narrower / 50, narrower / 6), narrower / 2
+    def _edge_scales(self) -> np.ndarray:
+        """The narrower bin beside each edge, but at least half the usual one."""
+        widths = self._bins.high - self._bins.low
+        return np.maximum(self._bins.least_at_edges(widths), np.median(widths) / 2)
+
+    def _edge_widths(self) -> np.ndarray:
+        """Of the final stage. Sharper edges follow the exact counts better, until float32 blurs their slope."""
+        return np.clip(self.reach / 3000, self._edge_scales() / 50, self._edge_scales() / 6)
+
+    def _widths(self, stage: Stage) -> np.ndarray:
+        widest = self._pinned or self._edge_scales() / 2
+        return np.clip(stage.blur * self._spacing, self._final_widths, widest)
 
     def _core(self) -> float:
         """The end of the reference's leading zeros. Ripples around zero count as zero."""
@@ -103,34 +96,27 @@ class Correlation:
             source, symptom, unit,
         )  # fmt: skip
 
-    def _widths(self, stage: Stage) -> np.ndarray:
-        if self._bins.logarithmic:
-            return np.minimum(self._final_widths * max(1, stage.blur / _SHARP_BLUR), self._widest)
-        return np.clip(stage.blur * self._spacing, self._final_widths, self._widest)
-
-    def _uses_transport(self, stage: Stage) -> bool:
-        return self._bins.logarithmic and stage.blur > _FIRST_BLUR
-
     def resolution(self, stage: Stage) -> Resolution:
         edges, widths = self._bins.edges, self._widths(stage)
-        if self._uses_transport(stage):
-            rungs, rung_widths = ladder(self._bins, self._g, self._dimensions)
-            edges, widths = np.concatenate([edges, rungs]), np.concatenate([widths, rung_widths])
         return Resolution(float((edges + TAIL * widths).max()), edges, widths)
+
+    def _wanted(self) -> np.ndarray:
+        """The g to aim at. A width chosen by hand may be wide, and would over-sharpen the structure."""
+        if self._pinned:
+            return softened_reference(self._bins, self._g, self._final_widths, self._dimensions)
+        return self._g
 
     def _curve_loss(self, stage: Stage) -> Loss:
         """A function of g."""
-        g, ones, error = self._g, np.ones(len(self._g)), self._rows.error
-        if self._pinned:  # a width chosen by hand may be wide, and would over-sharpen the structure
-            g = softened_reference(self._bins, g, self._final_widths, self._dimensions)
-        if stage.blur == 0 and self._loss != "poisson":
-            return residual_loss(self._loss, g, ones, error)
-        if stage.blur == 0 or self._bins.logarithmic:
+        g, ones, error = self._wanted(), np.ones(len(self._g)), self._rows.error
+        if stage.blur == 0 and self._loss == "poisson":
             return poisson_loss(g, self._expected)
+        if stage.blur == 0:
+            return residual_loss(self._loss, g, ones, error)
         blur = gaussian_blur(self._rows.x, stage.blur * self._spacing)
         precision = ones if error is None else 1 / error
         # Pairs that the first stage has pressed against the core stay there unless sparse bins weigh more.
-        emphasis = ones if stage.blur > _FIRST_BLUR else (np.clip(g, 0, 1) + 0.01) ** -0.25
+        emphasis = ones if stage.is_first else (np.clip(g, 0, 1) + 0.01) ** -0.25
         unit = balancing_unit(
             *(float(np.square(blur.apply(each * precision)).sum()) for each in (1 - g, ones))
         )
@@ -142,22 +128,24 @@ class Correlation:
 
         return loss
 
+    def _misfit(self, nodes: np.ndarray, bins: SoftBins, stage: Stage) -> Misfit:
+        curve_loss = self._curve_loss(stage)
+
+        def misfit(relative: np.ndarray, g: np.ndarray) -> tuple[float, np.ndarray]:
+            loss, slope = curve_loss(g)
+            return loss, bins.adjoint(slope)
+
+        return misfit
+
     def term(self, quadrature: Quadrature, stage: Stage) -> Term:
         edges = SoftEdges(quadrature.nodes, self._bins.edges, self._widths(stage))
-        bins, curve_loss = SoftBins(edges, self._bins.intervals, self._dimensions), self._curve_loss(stage)
-        transport, plain = None, self._plain_density
-        if self._uses_transport(stage):
-            transport = Transport(quadrature.nodes, self._bins, self._g, plain, self._dimensions)
+        bins = SoftBins(edges, self._bins.intervals, self._dimensions)
+        misfit = self._misfit(quadrature.nodes, bins, stage)
 
         def score(weights: np.ndarray) -> Score:
             relative = weights[self._channels > 0].sum(axis=0) / self._density
             g = bins.apply(relative)
-            if transport:
-                loss, slope = transport(relative * plain)
-                slope = slope * plain
-            else:
-                loss, slope = curve_loss(g)
-                slope = bins.adjoint(slope)
+            loss, slope = misfit(relative, g)
             return Score(loss, np.outer(self._channels / self._density, slope), self._comparison(g))
 
         return score
@@ -169,10 +157,5 @@ class Correlation:
         )
 
     def _comparison(self, g: np.ndarray) -> Comparison:
-        worst = None
-        if self._bins.logarithmic:
-            # A target of less than one pair can only be met to within a pair.
-            misses = np.abs(g * self._expected - self._target_counts)
-            worst = float((misses / np.sqrt(np.maximum(self._target_counts, 1))).max())
         rows = self._rows
-        return Comparison(rows.x, rows.y, g - (1 - self._baseline), self._baseline, rows.error, worst)
+        return Comparison(rows.x, rows.y, g - (1 - self._baseline), self._baseline, rows.error)

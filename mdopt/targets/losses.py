@@ -20,9 +20,7 @@ def balancing_unit(at_baseline: float, fallback: float) -> float:
     return at_baseline if at_baseline > 1e-20 * fallback else fallback
 
 
-def balanced(loss: Loss, baseline: np.ndarray, fallback: float) -> Loss:
-    unit = balancing_unit(loss(baseline)[0], fallback)
-
+def _over(loss: Loss, unit: float) -> Loss:
     def scaled(model: np.ndarray) -> tuple[float, np.ndarray]:
         value, slope = loss(model)
         return value / unit, slope / unit
@@ -40,11 +38,11 @@ def residual_loss(name: str, reference: np.ndarray, baseline: np.ndarray, error:
             return float(np.abs(residual).sum()), np.sign(residual) * precision
         return float(np.square(residual).sum()), 2 * residual * precision
 
-    return balanced(loss, baseline, loss(reference + 1)[0])
+    return _over(loss, balancing_unit(loss(baseline)[0], loss(reference + 1)[0]))
 
 
-def poisson_loss(g: np.ndarray, expected: np.ndarray) -> Loss:
-    """The balanced deviance 2 Σ [m − t − t ln(m/t)], with m = expected · model + ½, t = expected · g + ½.
+def _deviance(g: np.ndarray, expected: np.ndarray) -> Loss:
+    """2 Σ [m − t − t ln(m/t)], with m = expected · model + ½ and t = expected · g + ½.
 
     The half pair keeps it finite for an empty bin.
     """
@@ -58,7 +56,16 @@ def poisson_loss(g: np.ndarray, expected: np.ndarray) -> Loss:
         deviance = 2 * target * (excess - np.log1p(excess)) + slope * (count - safe)
         return float(deviance.sum()), slope * expected
 
-    return balanced(loss, np.ones(len(g)), len(g))
+    return loss
+
+
+def poisson_unit(g: np.ndarray, expected: np.ndarray) -> float:
+    return balancing_unit(_deviance(g, expected)(np.ones(len(g)))[0], len(g))
+
+
+def poisson_loss(g: np.ndarray, expected: np.ndarray) -> Loss:
+    """The balanced deviance of the counts."""
+    return _over(_deviance(g, expected), poisson_unit(g, expected))
 
 
 def usable_errors(

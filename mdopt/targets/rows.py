@@ -1,4 +1,4 @@
-"""A reference in r with its bins: read from a table, or measured from a structure."""
+"""A reference in r with its bins: the rows of a table that lie in the range."""
 
 from __future__ import annotations
 
@@ -10,11 +10,8 @@ import numpy as np
 from mdopt.bins import Bins
 from mdopt.config.targets import TargetConfig
 from mdopt.errors import InputError
-from mdopt.io.curves import Curve, read_curve
-from mdopt.io.structures import read_frames
+from mdopt.io.curves import Curve
 from mdopt.limits import check_cutoff
-from mdopt.measure import measure, parse_frames
-from mdopt.pairs import Engine
 from mdopt.structure import Structure
 from mdopt.targets.losses import usable_errors
 from mdopt.units import conversion
@@ -85,24 +82,3 @@ def table_rows(config: TargetConfig, curve: Curve, structure: Structure) -> Rows
         error = usable_errors(error[inside], curve.lines[inside], source, bins.logarithmic)
     converted = f"; converted from {curve.length_unit}" * (factor != 1)
     return Rows(curve.x[inside] * factor, curve.y[inside], error, bins, curve.description + converted)
-
-
-def binned_rows(config: TargetConfig, engine: Engine) -> Rows:
-    """The reference of a g(r) or xi(r) target."""
-    structure, source = engine.structure, str(config.file)
-    if config.bins is None:
-        return table_rows(config, read_curve(config.file, config.columns), structure)
-    bins = Bins.parse(config.bins, config.log, f"{source}: `bins`")
-    bins = bins[inside_range(bins.centres, config)]
-    check_cutoff(float(bins.edges[-1]), structure.box, structure.count, source)
-    frames = read_frames(
-        config.file, parse_frames(config.frames, f"{source}: `frames`"),
-        group=config.group, types=config.types, box=config.box, length_unit=structure.length_unit,
-    )  # fmt: skip
-    found = measure(frames, bins, config.pair, engine.backend, source)
-    if found.last.dimensions != structure.dimensions:
-        raise InputError(
-            f"{source} is {found.last.dimensions}D and the structure is not. Use a reference like it."
-        )
-    description = f"measured on {found.frames} frame(s) of {found.last.count:,} particles"
-    return Rows(bins.centres, found.g - (config.kind == "xi(r)"), None, bins, description)

@@ -85,7 +85,11 @@ class SoftBins:
     def apply(self, weights: np.ndarray) -> np.ndarray:
         return np.diff(self._edges.apply(weights))[self._intervals] / self._volumes
 
-    def adjoint(self, cotangent: np.ndarray) -> np.ndarray:
+    def pull_on_edges(self, cotangent: np.ndarray) -> np.ndarray:
+        """The adjoint as far as the numbers of pairs below each edge."""
         per_interval = np.zeros(self._size + 1)
         per_interval[self._intervals + 1] = cotangent / self._volumes
-        return self._edges.adjoint(-np.diff(per_interval))
+        return -np.diff(per_interval)
+
+    def adjoint(self, cotangent: np.ndarray) -> np.ndarray:
+        return self._edges.adjoint(self.pull_on_edges(cotangent))

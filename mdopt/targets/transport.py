@@ -45,7 +45,7 @@ class Transport:
     def __init__(self, nodes: np.ndarray, bins: Bins, g: np.ndarray, density: float, dimensions: int) -> None:
         edges, widths = ladder(bins, g, dimensions)
         self._edges, self._inside = SoftEdges(nodes, edges, widths), edges <= bins.edges[-1]
-        below, slope = soft_integral(bins, g, edges, widths, dimensions)
+        self._density, (below, slope) = density, soft_integral(bins, g, edges, widths, dimensions)
         self._wanted = density * np.where(self._inside, below, _total(bins, g, dimensions))
         per_log = np.where(self._inside, density * edges * slope, self._wanted)
         uniform = density * self._edges.volumes(dimensions)
@@ -61,6 +61,7 @@ class Transport:
         slope = 2 * self._weights * residual
         return float((self._weights * residual**2).sum()), slope - self._shares * slope.sum()
 
-    def __call__(self, weights: np.ndarray) -> tuple[float, np.ndarray]:
-        loss, slope = self._score(self._edges.apply(weights))
-        return loss, self._edges.adjoint(slope)
+    def __call__(self, relative: np.ndarray) -> tuple[float, np.ndarray]:
+        """The loss and its derivative, for node weights whose sum is ∫ g dV."""
+        loss, slope = self._score(self._density * self._edges.apply(relative))
+        return loss, self._edges.adjoint(self._density * slope)

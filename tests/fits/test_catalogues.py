@@ -75,6 +75,20 @@ def test_a_tether_keeps_the_large_scales(tmp_path):
     assert worst_bin(exact_pairs(end, SIDE, beyond), exact_pairs(start, SIDE, beyond)) < 1
 
 
+@pytest.mark.parametrize("weight", [1, 0])
+def test_a_tether_undoes_the_correlations_that_a_long_fit_leaves_beyond_its_range(tmp_path, weight):
+    """With a weight of 0 it only limits the moves."""
+    xi, beyond = power_law(EDGES, 12), np.array([74, 86, 98, 110.0])
+    tether = {"kind": "tether", "max_displacement": 12, "weight": weight}
+    problem = survey(tmp_path, xi, restraint=[tether])
+    result = mdopt.fit(problem)
+    assert result.stop_reason == "tolerance"
+    assert np.linalg.norm(result.positions - problem.positions, axis=1).max() <= 12
+    assert worst_bin(exact_pairs(result.positions, SIDE, EDGES), (1 + xi) * EXPECTED) < 1
+    change = worst_bin(*(exact_pairs(x, SIDE, beyond) for x in (result.positions, problem.positions)))
+    assert change < 1 if weight else change > 3
+
+
 def test_one_set_is_fitted_around_a_fixed_one(tmp_path):
     """The two come from the groups of a Gadget snapshot."""
     halos, galaxies, xi = uniform(3000, SIDE, 1), uniform(6000, SIDE, 2), power_law(EDGES)

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdopt.normalisation import ball_volume, pair_densities
+from mdopt.normalisation import ball_volume
 from mdopt.pairs import Engine, Recount
 from mdopt.targets.scattering.gap import Valley
 
@@ -52,7 +52,7 @@ def bonds_to_keep(valley: Valley, seen: np.ndarray, engine: Engine, source: str)
     edges = np.append(0, np.linspace(valley.low, valley.high, 201))
     counts = Recount(engine, engine.backend.to_device(structure.positions), valley.high).counts(edges)
     hump = valley.hump((edges[1:-1] + edges[2:]) / 2)
-    densities = pair_densities(structure, engine.system.species_count > 1, valley.high)
+    densities = engine.pair_densities(valley.high)
     fill = (counts[:, 1:] * hump).sum(axis=1)
     uniform = densities * (np.diff(ball_volume(edges[1:], 3)) * hump).sum()
     kept = seen & (counts[:, 0] > densities * ball_volume(edges[1], 3) / 2) & (fill < _EMPTY * uniform)

@@ -8,8 +8,6 @@ import numpy as np
 
 from mdopt.config.targets import Isotope, TargetConfig
 from mdopt.errors import InputError
-from mdopt.measure import expected_density
-from mdopt.normalisation import pair_densities
 from mdopt.pairs import Engine, species_number
 from mdopt.targets.scattering.kinds import form_of
 from mdopt.units import conversion
@@ -28,7 +26,7 @@ class Contrast:
     def __init__(self, config: TargetConfig, engine: Engine, cutoff: float, source: str) -> None:
         structure = engine.structure
         self.radiation = None if config.radiation == "none" else config.radiation
-        self.densities = pair_densities(structure, engine.system.species_count > 1, cutoff)
+        self.densities = engine.pair_densities(cutoff)
         """(channels,) pairs per volume of shell if g were 1."""
         self.doubts: list[str] = []
         """Warnings, for the caller to give once however many frames there are."""
@@ -41,10 +39,10 @@ class Contrast:
         )
         self._fractions = amounts / (amounts.sum() or 1.0)
         if self.radiation is None:
-            total = expected_density(engine, config.pair, cutoff, source)
+            total = engine.pair_density(config.pair, cutoff, source)
             self._shares = engine.channels_of(config.pair, source) * self.densities / total
             return
-        expected_density(engine, None, cutoff, source)
+        engine.pair_density(None, cutoff, source)
         given, isotopes = config.scattering_lengths or {}, config.isotopes or {}
         self._scatterers = [
             given[name] if name in given

@@ -11,6 +11,7 @@ from mdopt.bins import Bins
 from mdopt.config.targets import TargetConfig
 from mdopt.errors import InputError
 from mdopt.io.curves import read_curve
+from mdopt.limits import check_cutoff
 from mdopt.pairs import Engine
 from mdopt.targets.losses import usable_errors
 from mdopt.targets.rows import Rows, inside_range, length_factor, table_rows
@@ -65,7 +66,13 @@ def measured_reference(config: TargetConfig, engine: Engine) -> tuple[TargetConf
         )
     if config.in_q:
         _check_count(len(bins.low), source)
+    else:
+        check_cutoff(float(bins.edges[-1]), structure.box, structure.count, source)
     found = measure_curve(config, bins, engine.backend, structure.length_unit)
+    if found.last.dimensions != structure.dimensions:
+        raise InputError(
+            f"{source} is {found.last.dimensions}D and the structure is not. Use a reference like it."
+        )
     r_max = config.r_max or (found.config.r_max and min(found.config.r_max, default_r_max(structure)))
     config = found.config.model_copy(update={"r_max": r_max})
     description = f"measured on {found.frames} frame(s) of {found.last.count:,} particles"
