@@ -6,7 +6,7 @@ import numpy as np
 
 from mdopt_kernels.cpu.cells import Cells
 from mdopt_kernels.cpu.compile import Kernel, inlined
-from mdopt_kernels.cpu.permute import read_rows, unpack
+from mdopt_kernels.cpu.permute import prefetch, read_rows, unpack
 from mdopt_kernels.cpu.queue import QUEUE, Queue, collect, position, read_hit, separation
 from mdopt_kernels.cpu.radial import Radial, locate, look_ahead
 from mdopt_kernels.cpu.shares import ABSENT, Shares
@@ -110,6 +110,7 @@ def merge_windows(
     block: np.ndarray, gradient: np.ndarray,
 ) -> None:  # fmt: skip
     """Sum the windows over some columns, and write them in the input's order and frame: sums @ axes.T."""
+    dimensions = gradient.shape[1]
     for column in range(first_column, stop_column):
         for start in range(cells.column_start[column], cells.column_start[column + 1], MERGE_BLOCK):
             length = min(MERGE_BLOCK, cells.column_start[column + 1] - start)
@@ -123,9 +124,15 @@ def merge_windows(
                         for k in range(length):
                             block[axis, k] += windows[axis, np.uint64(place + k)]
             for k in range(length):
-                for axis in range(gradient.shape[1]):
-                    gradient[cells.order[start + k], axis] = (
-                        block[0, k] * axes[axis, 0]
-                        + block[1, k] * axes[axis, 1]
-                        + block[2, k] * axes[axis, 2]
-                    )
+                # The input's order is unrelated to ours, so nearly every row misses the cache.
+                ahead = cells.order[np.uint64(min(start + k + 24, len(cells.order) - 1))] * dimensions
+                prefetch(gradient, ahead)
+                prefetch(gradient, ahead + dimensions - 1)
+                row, x, y, z = (
+                    np.uint64(cells.order[np.uint64(start + k)]),
+                    block[0, k],
+                    block[1, k],
+                    block[2, k],
+                )
+                for axis in range(dimensions):
+                    gradient[row, axis] = x * axes[axis, 0] + y * axes[axis, 1] + z * axes[axis, 2]

@@ -12,6 +12,7 @@ import numpy as np
 
 from mdopt_kernels.cpu.compile import Kernel, inlined
 from mdopt_kernels.cpu.layout import HEIGHTS, NUMBERS, Layout, padded
+from mdopt_kernels.cpu.permute import prefetch
 from mdopt_kernels.cpu.workers import Workers
 from mdopt_kernels.interface import Precision, System
 
@@ -92,6 +93,7 @@ def _sort_into_columns(
         x, y, z, column = _wrap(layout, axes, positions, index)
         slot = free[column]
         free[column] += 1
+        prefetch(records, 5 * (slot + 4))  # there are more columns than the processor can follow by itself
         write_coordinate(layout, records, (slot, 0), x)
         write_coordinate(layout, records, (slot, 1), y)
         write_coordinate(layout, records, (slot, 2), z)

@@ -163,12 +163,26 @@ def add_rows(typing: Any, table: Any, starts: Any, slot: Any, columns: Any) -> A
     return types.void(table, starts, types.int64, columns), emit
 
 
+def _prefetch(builder: Any, at: Any) -> None:
+    call(builder, "llvm.prefetch.p0", ir.VoidType(), at, I32(0), I32(3), I32(1))
+
+
+@intrinsic
+def prefetch(typing: Any, array: Any, index: Any) -> Any:
+    """Ask for an element to be brought into the cache. It need not exist."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        _prefetch(builder, address(context, builder, array, arguments, ir.IntType(8)))
+
+    return types.void(array, types.int64), emit
+
+
 @intrinsic
 def prefetch_rows(typing: Any, table: Any, starts: Any, slot: Any) -> Any:
     """Ask for the rows that a vector of starts names to be brought into the cache."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         for at in _row_addresses(context, builder, signature, arguments, ir.IntType(8)):
-            call(builder, "llvm.prefetch.p0", ir.VoidType(), at, I32(0), I32(3), I32(1))
+            _prefetch(builder, at)
 
     return types.void(table, starts, types.int64), emit

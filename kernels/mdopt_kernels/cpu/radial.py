@@ -89,5 +89,5 @@ def locate(radial: Radial, queue: Queue, queued: int, has_species: bool) -> None
 @inlined
 def look_ahead(table: np.ndarray, queue: Queue, slot: int, queued: int) -> None:
     """Where a table outgrows the second-level cache, fetch its rows a few dozen pairs early."""
-    if table.size * table.itemsize > 2**18:
+    if table.size * table.itemsize > 2**19:
         prefetch_rows(table, queue.starts, min(slot + 32, queued))

@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import math
+import threading
 from collections.abc import Callable, Iterator
+from typing import TypeVar
 
 import numpy as np
 
@@ -20,6 +23,10 @@ from mdopt_kernels.cpu.walk import BATCH, BATCH_ROOM, Walk, begin, new_walk
 from mdopt_kernels.cpu.workers import Workers
 from mdopt_kernels.grid import MOMENTS, Grid
 from mdopt_kernels.interface import Listing, Part, Precision, System
+
+Kept = TypeVar("Kept")
+_LISTED_TOGETHER = 2**14
+"""Particles whose pairs one thread lists."""
 
 
 class CpuPairs:
@@ -118,27 +125,43 @@ class CpuPairs:
         )
         return gradient
 
-    def _pieces(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """All pairs, a bounded number at a time: (2, M) particles and (3, M) vectors in the brick's frame."""
-        walk, queue, room = new_walk(self._cells), new_queue(self._cells), 2 * exact.MOST_PER_BATCH
-        begin(self._cells, walk, 0, self._shape[0])
-        sources, particles = np.empty(BATCH, np.int64), np.empty((2, room), np.int64)
-        vectors = np.empty((3, room), self._cells.x.dtype)
-        while count := exact.list_some[self._precision](
-            self._cells, walk, queue, sources, particles, vectors
-        ):
-            yield particles[:, :count].copy(), vectors[:, :count] * self._layout.quantum
+    def _list(self, keep: Callable[[np.ndarray, np.ndarray], Kept]) -> list[Kept]:
+        """What `keep` makes of all pairs, a bounded number at a time, in an order that no thread changes.
+
+        It gets (2, M) particles and (3, M) vectors in the brick's frame.
+        """
+        count, room, kernel = self._shape[0], 2 * exact.MOST_PER_BATCH, exact.list_some[self._precision]
+        found: list[list[Kept]] = [[] for _ in range(0, count, _LISTED_TOGETHER)]
+
+        def work(numbers: Iterator[int]) -> None:
+            walk, queue, sources = new_walk(self._cells), new_queue(self._cells), np.empty(BATCH, np.int64)
+            particles, vectors = np.empty((2, room), np.int64), np.empty((3, room), self._cells.x.dtype)
+            for number in numbers:
+                begin(
+                    self._cells, walk, number * _LISTED_TOGETHER, min((number + 1) * _LISTED_TOGETHER, count)
+                )
+                while pairs := kernel(self._cells, walk, queue, sources, particles, vectors):
+                    found[number].append(
+                        keep(particles[:, :pairs].copy(), vectors[:, :pairs] * self._layout.quantum)
+                    )
+
+        self._workers.share(work, len(found))
+        return [*itertools.chain(*found)]
 
     def nearest(self) -> np.ndarray:
-        nearest = np.full(self._shape[0], self._cutoff)
-        for particles, (x, y, z) in self._pieces():
-            distances = np.sqrt(x * x + y * y + z * z)
-            for side in particles:
-                np.minimum.at(nearest, side, distances)
+        nearest, lock = np.full(self._shape[0], self._cutoff), threading.Lock()
+
+        def lower(particles: np.ndarray, vectors: np.ndarray) -> None:
+            distances = np.sqrt(np.square(vectors).sum(axis=0))
+            with lock:
+                for side in particles:
+                    np.minimum.at(nearest, side, distances)
+
+        self._list(lower)
         return nearest
 
     def listing(self) -> Listing:
-        pieces = [(np.empty((2, 0), np.int64), np.empty((3, 0))), *self._pieces()]
+        pieces = [(np.empty((2, 0), np.int64), np.empty((3, 0))), *self._list(lambda *piece: piece)]
         (first, second), vectors = (np.concatenate(arrays, axis=1) for arrays in zip(*pieces, strict=True))
         return Listing(
             first, second, np.einsum("km,dk->md", vectors, self._axes[: self._shape[1]], order="C")
