@@ -22,7 +22,7 @@ from mdopt_kernels.interface import Array
 
 _FURTHEST = 2.2
 """In units of the last edge."""
-_SOFT_BINS, _JUDGED_BINS = 20, 3
+_SOFT_BINS, _JUDGED_BINS = 48, 3
 """The first overlap, or the fit could meet them by moving pairs at their edges alone."""
 
 

@@ -42,14 +42,16 @@ def _stepped_cumulative(
 
 
 def soft_integral(
-    bins: Bins, g: np.ndarray, edges: np.ndarray, widths: np.ndarray, dimensions: int
+    bins: Bins, g: np.ndarray, edges: np.ndarray, widths: np.ndarray, dimensions: int, end: float = np.inf
 ) -> tuple[np.ndarray, np.ndarray]:
-    """∫ g Φ((e − r) / width) dV at each edge e, and its derivative with respect to e."""
+    """∫ g Φ((e − r) / width) dV over r < `end` at each edge e, and its derivative with respect to e."""
     z = np.linspace(-TAIL, TAIL, 201)
     bell = np.exp(-0.5 * z**2) / np.exp(-0.5 * z**2).sum()
-    radii = np.maximum(edges[:, None] + widths[:, None] * z, 0) * (edges > 0)[:, None]
+    radii = np.clip(edges[:, None] + widths[:, None] * z, 0, end) * (edges > 0)[:, None]
     curve = _smooth_cumulative if bins.logarithmic else _stepped_cumulative
-    below = np.interp(ball_volume(radii, dimensions), *curve(bins, g, 2 * radii.max(), dimensions))
+    below = np.interp(
+        ball_volume(radii, dimensions), *curve(bins, g, 2 * max(radii.max(), bins.edges[-1]), dimensions)
+    )
     return (below * bell).sum(axis=1), (below * z * bell).sum(axis=1) / widths
 
 

@@ -6,7 +6,8 @@ carry the pairs, in log r, to where the reference has them. Every pair is pushed
 to the relative deficit at its own distance, at every scale alike.
 
 The pairs that the bins lack have to come from beyond the last one, so the ladder goes on as far as it takes
-to find them. Out there the reference says only that C(r) is at least its own total.
+to find them. The reference says nothing of the pairs out there, so a rung that sees them is met by any count
+between that with none and that with the curve continued. Asking for more would pile pairs up inside the edge.
 """
 
 from __future__ import annotations
@@ -44,20 +45,20 @@ class Transport:
 
     def __init__(self, nodes: np.ndarray, bins: Bins, g: np.ndarray, density: float, dimensions: int) -> None:
         edges, widths = ladder(bins, g, dimensions)
-        self._edges, self._inside = SoftEdges(nodes, edges, widths), edges <= bins.edges[-1]
-        self._density, (below, slope) = density, soft_integral(bins, g, edges, widths, dimensions)
-        self._wanted = density * np.where(self._inside, below, _total(bins, g, dimensions))
-        per_log = np.where(self._inside, density * edges * slope, self._wanted)
+        self._edges, self._density = SoftEdges(nodes, edges, widths), density
+        inside, (below, slope) = edges <= bins.edges[-1], soft_integral(bins, g, edges, widths, dimensions)
+        self._least = density * soft_integral(bins, g, edges, widths, dimensions, bins.edges[-1])[0]
+        self._most = np.where(inside, density * below, np.inf)
+        per_log = np.where(inside, density * edges * slope, self._least)
         uniform = density * self._edges.volumes(dimensions)
         self._weights = np.gradient(np.log(edges)) / (np.maximum(per_log, uniform) + 1)
-        self._shares = self._weights * self._inside / self._weights[self._inside].sum()
+        self._shares = self._weights * inside / self._weights[inside].sum()
         self._weights /= self._score(uniform)[0] + len(g)
 
     def _score(self, cumulative: np.ndarray) -> tuple[float, np.ndarray]:
-        residual = cumulative - self._wanted
         # Pairs below the first edge are free, so a constant offset costs nothing.
-        residual -= (self._shares * residual).sum()
-        residual = np.where(self._inside, residual, np.minimum(residual, 0))
+        cumulative = cumulative - (self._shares * (cumulative - self._least)).sum()
+        residual = cumulative - np.clip(cumulative, self._least, self._most)
         slope = 2 * self._weights * residual
         return float((self._weights * residual**2).sum()), slope - self._shares * slope.sum()
 
