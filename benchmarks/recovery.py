@@ -7,7 +7,6 @@ mdopt is used only through its command line. Exits with 1 if a figure misses its
 """
 
 import argparse
-import ctypes
 import os
 import subprocess
 import sys
@@ -50,25 +49,11 @@ def distance(first, second):
 
 def simulate_liquid(seed, frames=60):
     """Snapshots in Å of a Lennard-Jones liquid cut off at 2.5 σ, 0.75 τ apart."""
-    ctypes.CDLL(str(Path(sys.prefix) / "lib" / "libmpi.so.12"), ctypes.RTLD_GLOBAL)  # LAMMPS's wheel needs it
-    from lammps import lammps
+    sys.path.append(str(Path(__file__).parents[1] / "data"))
+    from simulation import lennard_jones, quiet_lammps
 
-    with lammps(cmdargs=["-log", "none", "-screen", "none"]) as engine:
-        engine.commands_string(f"""
-            lattice fcc {DENSITY * SIGMA**3}
-            region box block 0 {CELLS} 0 {CELLS} 0 {CELLS}
-            create_box 1 box
-            create_atoms 1 box
-            mass 1 1
-            pair_style lj/cut 2.5
-            pair_coeff 1 1 1 1
-            neigh_modify every 5 delay 0
-            velocity all create 3.0 {seed + 1}
-            fix bath all nvt temp 3.0 {TEMPERATURE} 0.5
-            run 2000
-            fix bath all nvt temp {TEMPERATURE} {TEMPERATURE} 0.5
-            run 2000
-        """)
+    with quiet_lammps() as engine:
+        engine.commands_string(lennard_jones(3, DENSITY * SIGMA**3, TEMPERATURE, CELLS, seed + 1))
         for _ in range(frames):
             engine.command("run 150")
             yield SIGMA * np.array(engine.gather_atoms("x", 1, 3)).reshape(-1, 3)

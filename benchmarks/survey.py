@@ -76,11 +76,12 @@ def losses(folder: Path) -> None:
         print(f"  the loss by exact count fell {before / after:,.0f}-fold")
 
 
-def tethered(folder: Path, last: int, limit: float, beyond: list[float]) -> None:
+def tethered(folder: Path, last: int, limit: float, beyond: list[float], weight: float = 1) -> None:
     """Fits the bins up to EDGES[last], and counts those `beyond` before and after."""
     start, edges, xi = SURVEY.positions(0), np.array(beyond), power_law(EDGES, 5, 1.8)[:last]
-    more = f'[[restraint]]\nkind = "tether"\nmax_displacement = {limit}'
-    end = fit(folder, f"to {EDGES[last]:.3g}, tether {limit}", xi, start, more, "--set", "fit.tolerance=0.02")
+    more = f'[[restraint]]\nkind = "tether"\nmax_displacement = {limit}\nweight = {weight}'
+    title = f"to {EDGES[last]:.3g}, tether {limit} of weight {weight}"
+    end = fit(folder, title, xi, start, more, "--set", "fit.tolerance=0.02")
     before = exact_pairs(start, edges)
     changes = (exact_pairs(end, edges) - before) / np.sqrt(before)
     print(f"  furthest move {np.linalg.norm(end - start, axis=1).max():.6f}")
@@ -89,7 +90,8 @@ def tethered(folder: Path, last: int, limit: float, beyond: list[float]) -> None
 
 def tether(folder: Path) -> None:
     tethered(folder, 7, 5, [3.9, 14, 25, 35, 50])
-    tethered(folder, 10, 5, [50, 60, 70, 85, 100])
+    for weight in 1, 0:
+        tethered(folder, 10, 5, [50, 60, 70, 85, 100, 130], weight)
 
 
 def clump(folder: Path) -> None:

@@ -1,17 +1,13 @@
 """Makes the data of the example boron_oxide: B2O3 glass, quenched with LAMMPS and a rigid-ion model.
 
 It also prints the model's own coordination and angles, for comparison with a fit.
-Run it in this folder, with the extra test-peers: LD_LIBRARY_PATH=$VIRTUAL_ENV/lib python boron_oxide.py
 """
-
-import subprocess
-import tempfile
-from pathlib import Path
 
 import numpy as np
 from ase.io import read
 from ase.neighborlist import neighbor_list
-from lammps import lammps
+
+from simulation import HERE, measured, simulated
 
 SIMULATION = """
 units metal
@@ -39,7 +35,7 @@ run 10000
 fix heat all langevin 1500 300 0.1 2
 run 1500
 fix heat all langevin 300 300 0.1 3
-dump frames all custom 25 {frames} id element x y z
+dump frames all custom 25 {output} id element x y z
 dump_modify frames element B O
 run 500
 """
@@ -54,15 +50,10 @@ def describe(atoms, centre, cutoff=1.8):
     return f"{centre} with 0, 1, ... neighbours: {counts}; angles {angles.mean():.1f} ± {angles.std():.1f}"
 
 
-with tempfile.TemporaryDirectory() as folder:
-    frames = Path(folder) / "boron_oxide.dump"
-    simulation = lammps(cmdargs=["-screen", "none", "-log", "none"])
-    simulation.commands_string(SIMULATION.format(frames=frames))
-    simulation.close()
-    command = ["mdopt", "measure", frames, "--frames", ":", "--bins", "0.6:30:490", "--kind", "F(Q)"]
-    command += ["--convention", "keen", "--radiation", "neutron", "--set", "isotopes.B=11"]
-    table = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
-    header = "Simulated B2O3 glass with boron-11: Keen's F(Q) in barn\nQ F"
-    np.savetxt("boron_oxide.dat", np.loadtxt(table.splitlines()), "%.5f", header=header)
+with simulated(SIMULATION) as frames:
+    options = "--kind", "F(Q)", "--convention", "keen", "--radiation", "neutron", "--set", "isotopes.B=11"
+    rows = measured(frames, "--bins", "0.6:30:490", *options)
     last = read(frames, format="lammps-dump-text")
-    print(describe(last, "B"), describe(last, "O"), sep="\n")
+header = "Simulated B2O3 glass with boron-11: Keen's F(Q) in barn\nQ F"
+np.savetxt(HERE / "boron_oxide.dat", rows, "%.5f", header=header)
+print(describe(last, "B"), describe(last, "O"), sep="\n")

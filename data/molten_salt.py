@@ -1,15 +1,11 @@
 """Makes the data of the example molten_salt: NaCl at 1150 K, simulated with LAMMPS and the Tosi-Fumi model.
 
 The two neutron curves, with chlorine-35 and chlorine-37, get Gaussian noise and an error column.
-Run it in this folder: python molten_salt.py
 """
 
-import subprocess
-import tempfile
-from pathlib import Path
-
 import numpy as np
-from lammps import lammps
+
+from simulation import HERE, measured, simulated
 
 SIMULATION = """
 units metal
@@ -35,30 +31,22 @@ fix heat all langevin 2500 1150 0.5 1
 run 1200
 fix heat all langevin 1150 1150 0.5 2
 run 400
-dump frames all custom 40 {frames} id element x y z
+dump frames all custom 40 {output} id element x y z
 dump_modify frames element Na Cl
 run 2000
 """
 NOISE = 0.002
 """In barn."""
 
+BINS = "--bins", "0.5:16:310"
 
-def measure(frames, *options):
-    command = ["mdopt", "measure", frames, "--frames", ":", "--bins", "0.5:16:310", *options]
-    return subprocess.run(command, check=True, capture_output=True, text=True).stdout
-
-
-with tempfile.TemporaryDirectory() as folder:
-    frames = Path(folder) / "molten_salt.dump"
-    simulation = lammps(cmdargs=["-screen", "none", "-log", "none"])
-    simulation.commands_string(SIMULATION.format(frames=frames))
-    simulation.close()
+with simulated(SIMULATION) as frames:
     random = np.random.default_rng(1)
     for mass in 35, 37:
         options = "--kind", "F(Q)", "--convention", "keen", "--radiation", "neutron"
-        q, f = np.loadtxt(measure(frames, *options, "--set", f"isotopes.Cl={mass}").splitlines()).T
+        q, f = measured(frames, *BINS, *options, "--set", f"isotopes.Cl={mass}").T
         rows = np.column_stack([q, random.normal(f, NOISE), np.full(len(q), NOISE)])
         header = f"Simulated molten NaCl with chlorine-{mass}: Keen's F(Q) in barn\nQ F error"
-        np.savetxt(f"molten_salt_cl{mass}.dat", rows, "%.5f", header=header)
-    rows = np.loadtxt(measure(frames, "--kind", "S(Q)", "--radiation", "xray").splitlines())
-    np.savetxt("molten_salt_xray.dat", rows, "%.5f", header="Simulated molten NaCl: X-ray S(Q)\nQ S")
+        np.savetxt(HERE / f"molten_salt_cl{mass}.dat", rows, "%.5f", header=header)
+    rows = measured(frames, *BINS, "--kind", "S(Q)", "--radiation", "xray")
+    np.savetxt(HERE / "molten_salt_xray.dat", rows, "%.5f", header="Simulated molten NaCl: X-ray S(Q)\nQ S")

@@ -13,14 +13,13 @@ from mdopt.errors import GradientError, InputError, RunError
 if TYPE_CHECKING:
     from mdopt.fitting import fit
     from mdopt.library.checker import check_gradient
-    from mdopt.library.histogram import PairHistogram, pair_histogram
+    from mdopt.library.histogram import pair_histogram
     from mdopt.library.sums import PairSum, pair_sum
     from mdopt.problem import load
 
 __all__ = [
     "GradientError",
     "InputError",
-    "PairHistogram",
     "PairSum",
     "RunError",
     "check_gradient",
@@ -35,7 +34,6 @@ _HOMES = {
     "fit": "fitting",
     "load": "problem",
     "check_gradient": "library.checker",
-    "PairHistogram": "library.histogram",
     "pair_histogram": "library.histogram",
     "PairSum": "library.sums",
     "pair_sum": "library.sums",

@@ -34,6 +34,8 @@ def check(config: Config) -> Iterator[str]:
         yield f"restraint {restraint.name}: weight {restraint.weight:g}"
     for verdict in problem.freedom.verdicts(problem.backend.to_device(problem.positions)):
         yield f"restraint {verdict.name}: obeyed by every step"
+    if problem.large_scales:
+        yield f"restraint {problem.large_scales.description}"
     yield from _plan(problem)
     yield f"device: {problem.backend.name} ({problem.backend.description}), {config.compute.precision} precision"
     yield f"memory: {describe_memory(problem, config.compute.precision)}"

@@ -76,6 +76,16 @@ def choose_backend(device: Device = "auto", threads: int | None = None) -> Backe
     return backend
 
 
+def is_on_card(array: Any) -> bool:
+    cupy = sys.modules.get("cupy")
+    return cupy is not None and isinstance(array, cupy.ndarray)
+
+
+def to_host(array: Any) -> Any:
+    """A CuPy array as a NumPy one; anything else as it is."""
+    return array.get() if is_on_card(array) else array
+
+
 @functools.cache
 def _shared_backend(cupy: ModuleType | None, card: int | None) -> Backend:
     return _cpu_backend(None) if cupy is None else CudaBackend(card)
@@ -83,9 +93,8 @@ def _shared_backend(cupy: ModuleType | None, card: int | None) -> Backend:
 
 def backend_of(array: Any) -> Backend:
     """The back end that holds `array`: its card's for a CuPy array, and the CPU's for anything else."""
-    cupy = sys.modules.get("cupy")
-    if cupy is not None and isinstance(array, cupy.ndarray):
-        return _shared_backend(cupy, array.device.id)
+    if is_on_card(array):
+        return _shared_backend(sys.modules["cupy"], array.device.id)
     return _shared_backend(None, None)
 
 

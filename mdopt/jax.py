@@ -15,8 +15,7 @@ except ModuleNotFoundError as error:
 
 from mdopt.errors import InputError
 from mdopt.io.geometry import box_matrix
-from mdopt.library import ONLY_POSITIONS, SECOND_DERIVATIVE
-from mdopt.library.histogram import PairHistogram
+from mdopt.library import ONLY_POSITIONS, SECOND_DERIVATIVE, histogram
 from mdopt.library.particles import check_shape, number_species
 from mdopt.library.sums import PairSum
 from mdopt.library.tabulation import Radial
@@ -104,16 +103,14 @@ def pair_histogram(
     """The counts of `mdopt.pair_histogram`. Everything but `species`, which sets their shape, may be traced."""
     positions, shape = _checked(positions), (max(np.size(jax.numpy.asarray(edges)) - 1, 0),)
     if not _is_traced(edges, width):
-        PairHistogram(edges, width=width)  # refuses bad ones now, not in the middle of a compiled function
+        histogram.edges_and_widths(edges, width)  # refuses bad ones now, not inside a compiled function
     by_species: tuple[int, ...] = ()
     if species is not None:
         _require_fixed("species", species)
         species, count = number_species(species, len(positions))
         by_species = count, count
 
-    def term(positions: Any, box: Any, edges: Any, width: Any = None, weights: Any = None) -> Any:
-        return PairHistogram(edges, width=width)(positions, box, weights=weights, species=species)
-
+    term = functools.partial(histogram.pair_histogram, species=species)
     return _apply(term, by_species + shape, positions, box=box, edges=edges, width=width, weights=weights)
 
 

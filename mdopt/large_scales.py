@@ -35,6 +35,7 @@ class LargeScales:
 
     def __init__(self, name: str, low: float, high: float, scale: float, engine: Engine) -> None:
         self._name, self._scale, self._engine = name, scale, engine
+        self.description = f"{name}: ξ from {low:.4g} to {high:.4g} is kept as it starts"
         self._edges, self._judged = (np.linspace(low, high, bins + 1) for bins in (_SOFT_BINS, _JUDGED_BINS))
         self._widths = np.full(_SOFT_BINS + 1, (high - low) / _SOFT_BINS / 2)
         self.resolution = Resolution(high + TAIL * float(self._widths[0]), self._edges, self._widths)

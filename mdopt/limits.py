@@ -38,3 +38,9 @@ def check_short_range(distance: float, structure: Structure, source: str) -> Non
             f"{source} is {distance:g}, but particles are only about {structure.spacing:.3g} apart. "
             f"Check that it is in the structure's unit, {structure.length_unit}."
         )
+
+
+def not_finite(positions: np.ndarray) -> InputError:
+    """For a caller's positions that a search has refused."""
+    particle = int(np.isfinite(positions).all(axis=1).argmin())
+    return InputError(f"particle {particle} has a coordinate that is not finite. Give numbers.")

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import numpy as np
-
 from mdopt.config.restraints import AngleConfig
 from mdopt.errors import InputError
 from mdopt.io.limits import available_memory
@@ -30,7 +28,7 @@ def estimate(problem: Problem, precision: Precision) -> tuple[float, float]:
     arrays = float(vector * (_WORKING_VECTORS + optimiser))
 
     def within(distance: float, count: int) -> float:
-        return count / structure.volume * float(ball_volume(np.array(distance), structure.dimensions))
+        return count / structure.volume * ball_volume(distance, structure.dimensions)
 
     reach = longest_reach(problem.restraints)
     arrays += _PER_LISTED_PAIR * structure.count * within(reach, structure.count) / 2

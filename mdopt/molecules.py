@@ -6,13 +6,14 @@ A molecule's atoms are consecutive particles, in the template's order, and are n
 from __future__ import annotations
 
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from mdopt.errors import InputError
+from mdopt.io.species import covalent_radii
 from mdopt.io.structures import read_molecule
 from mdopt.structure import Molecules, Structure
 from mdopt.units import conversion
@@ -67,15 +68,6 @@ def separations(template: np.ndarray) -> np.ndarray:
     return np.linalg.norm(template[:, None] - template, axis=2)
 
 
-def _radii(names: Sequence[str], unit: str) -> np.ndarray:
-    """Covalent radii; NaN for what is no element, and in a unit that is not physical."""
-    import periodictable
-
-    radii = {element.symbol: element.covalent_radius for element in periodictable.elements}
-    radii |= {"D": radii["H"], "T": radii["H"]}
-    return np.array([radii.get(name) or np.nan for name in names]) * (conversion("Angstrom", unit) or np.nan)
-
-
 def clearance(structure: Structure) -> float | None:
     """Atoms any closer would be bonded. None without molecules, and for beads, which may overlap."""
     bonds = [
@@ -83,7 +75,7 @@ def clearance(structure: Structure) -> float | None:
     ]
     if not bonds:
         return None
-    radii = _radii(structure.names, structure.length_unit)
+    radii = covalent_radii(structure.names, structure.length_unit)
     if np.isnan(radii).any():
         return None
     # A free atom may be smaller than any in a molecule.
@@ -93,7 +85,7 @@ def clearance(structure: Structure) -> float | None:
 
 def bonds_of(kind: Molecules, structure: Structure) -> list[tuple[int, int]]:
     """Pairs of template atoms: those within covalent reach, and the shortest that join the rest."""
-    radius = _radii(species_of(kind, structure), structure.length_unit)
+    radius = covalent_radii(species_of(kind, structure), structure.length_unit)
     distances, tree = separations(kind.template), _spanning_tree(kind.template)
     # Beads that are no elements are bonded when about as close as the shortest bond of either.
     shortest = np.where(distances > 0, distances, np.inf).min(axis=1)

@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import itertools
 import math
+from typing import TypeVar
 
 import numpy as np
 
 from mdopt.structure import Structure
 from mdopt_kernels.brick import shortest_edges
 
+Length = TypeVar("Length", float, np.ndarray)
 
-def ball_volume(radius: np.ndarray, dimensions: int) -> np.ndarray:
+
+def ball_volume(radius: Length, dimensions: int) -> Length:
     return math.pi * radius**2 if dimensions == 2 else 4 / 3 * math.pi * radius**3
 
 

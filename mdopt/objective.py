@@ -25,6 +25,13 @@ class Evaluation(NamedTuple):
     """Each target's smoothed model."""
 
 
+class Misfit(NamedTuple):
+    loss: float
+    pull: np.ndarray
+    """Its derivative with respect to the node weights."""
+    estimates: list[Comparison]
+
+
 class Objective:
     def __init__(
         self,
@@ -57,15 +64,16 @@ class Objective:
         """(layers, channels, nodes) node weights: all pairs, then if needed those between molecules."""
         return self.engine.deposit(positions, self.quadrature, len(self.core) > 1)
 
-    def misfit(self, weights: np.ndarray) -> tuple[float, np.ndarray, list[Comparison]]:
-        """The targets' weighted loss, its derivative with respect to the weights, and their estimates."""
+    def misfit(self, weights: np.ndarray, factors: Sequence[float] | None = None) -> Misfit:
+        """The targets' losses, each times its factor; by default that is its `weight`."""
+        factors = [target.weight for target in self.targets] if factors is None else factors
         loss, cotangent, estimates = 0.0, np.zeros_like(weights), []
-        for target, term, layer in zip(self.targets, self._terms, self._layers, strict=True):
+        for factor, term, layer in zip(factors, self._terms, self._layers, strict=True):
             score = term(weights[layer])
-            loss += target.weight * score.loss
-            cotangent[layer] += target.weight * score.cotangent
+            loss += factor * score.loss
+            cotangent[layer] += factor * score.cotangent
             estimates.append(score.estimate)
-        return loss, cotangent, estimates
+        return Misfit(loss, cotangent, estimates)
 
     def restrain(self, positions: Array, gradient: Array, factor: float = 1.0) -> float:
         """`factor` times the restraints' weighted loss; its gradient is added to `gradient` in place."""

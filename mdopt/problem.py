@@ -15,6 +15,7 @@ from mdopt.config.schema import Config
 from mdopt.devices import choose_backend
 from mdopt.errors import InputError
 from mdopt.large_scales import large_scales_of
+from mdopt.limits import not_finite
 from mdopt.molecules import check_core
 from mdopt.objective import Objective
 from mdopt.pairs import Engine
@@ -87,10 +88,7 @@ class Problem:
         try:
             loss, gradient, _ = self.final_objective(array)
         except FloatingPointError:
-            particle = int(np.isfinite(self.backend.to_host(array)).all(axis=1).argmin())
-            raise InputError(
-                f"particle {particle} has a coordinate that is not finite. Give numbers."
-            ) from None
+            raise not_finite(self.backend.to_host(array)) from None
         return loss, gradient if on_device else self.backend.to_host(gradient)
 
 

@@ -11,8 +11,9 @@ import numpy as np
 from mdopt import molecules
 from mdopt.config.schema import StructureConfig
 from mdopt.errors import InputError
+from mdopt.io.checks import checked
 from mdopt.io.geometry import box_matrix
-from mdopt.io.structures import checked, read_structure
+from mdopt.io.structures import read_structure
 from mdopt.limits import check_particle_count
 from mdopt.structure import UNNAMED, Structure
 from mdopt.units import conversion, normalise

@@ -1,9 +1,12 @@
-"""The closing summary of a fit."""
+"""The closing summary of a fit, and the phrases that other summaries share."""
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 from mdopt.fitting import Result
 from mdopt.problem import Problem
+from mdopt.restraints.base import Verdict
 from mdopt.targets.base import Comparison
 
 _REASONS = {
@@ -22,15 +25,22 @@ def describe_comparison(comparison: Comparison) -> str:
     return ", ".join(parts + [f"{name} {value:.5g}" for name, value in comparison.fitted.items()])
 
 
+def describe_verdict(verdict: Verdict) -> str:
+    return f"restraint {verdict.name}: {'met' if verdict.met else 'NOT met'}; {verdict.text}"
+
+
+def span(values: Iterable[float | None], form: str = ".3g") -> str:
+    """One number, or the range of several."""
+    known = [value for value in values if value is not None]
+    return " to ".join(dict.fromkeys(format(end(known), form) for end in (min, max))) if known else ""
+
+
 def summarise(problem: Problem, result: Result) -> str:
     goal, unit = problem.config.fit, problem.structure.length_unit
     lines = [
         f"target {name}: {describe_comparison(each)}" for name, each in result.assessment.comparisons.items()
     ]
-    lines += [
-        f"restraint {verdict.name}: {'met' if verdict.met else 'NOT met'}; {verdict.text}"
-        for verdict in result.assessment.verdicts
-    ]
+    lines += map(describe_verdict, result.assessment.verdicts)
     lines.append(f"closest pair: {result.closest_pair:.6g}{'' if unit == 'none' else ' ' + unit}")
     cores = [core for target in problem.targets for core in target.cores if core > 0]
     if result.stop_reason and result.closest_pair < 0.5 * min(cores, default=0):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -12,11 +13,10 @@ try:
 except ModuleNotFoundError as error:
     raise ImportError('mdopt.torch needs PyTorch. In mdopt\'s checkout: pip install ".[torch]"') from error
 
+from mdopt.devices import is_on_card
 from mdopt.errors import InputError
-from mdopt.library import ONLY_POSITIONS, SECOND_DERIVATIVE
-from mdopt.library.contract import describe, is_on_card
-from mdopt.library.histogram import PairHistogram
-from mdopt.library.sums import PairSum
+from mdopt.library import ONLY_POSITIONS, SECOND_DERIVATIVE, histogram, sums
+from mdopt.library.contract import describe
 from mdopt.library.tabulation import Radial
 
 __all__ = ["pair_histogram", "pair_sum"]
@@ -106,7 +106,7 @@ def pair_histogram(
     """The counts of `mdopt.pair_histogram`, on the device and in the precision of the positions."""
 
     def term(positions: Any, box: Any, edges: Any, width: Any, weights: Any, species: Any) -> Any:
-        return PairHistogram(edges, width=width)(positions, box, weights=weights, species=species)
+        return histogram.pair_histogram(positions, box, edges, width=width, weights=weights, species=species)
 
     return _apply(term, positions, box=box, edges=edges, width=width, weights=weights, species=species)
 
@@ -115,8 +115,5 @@ def pair_sum(
     function: Radial, derivative: Radial, positions: torch.Tensor, box: Any, cutoff: float
 ) -> torch.Tensor:
     """The total of `mdopt.pair_sum`. `function` and `derivative` take NumPy arrays, not tensors."""
-
-    def term(positions: Any, box: Any, cutoff: Any) -> Any:
-        return PairSum(function, derivative, cutoff)(positions, box)
-
+    term = functools.partial(sums.pair_sum, function, derivative)
     return _apply(term, positions, box=box, cutoff=cutoff)

@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from mdopt.batch.folder import Folder
-from mdopt.batch.survey import Standing, survey
+from mdopt.batch.standing import Standing, standings_in
 from mdopt.io.atomic import write_atomically
 from mdopt.runs.claim import live_holder
 
@@ -56,7 +56,7 @@ def write_summary(folder: Folder) -> list[Standing]:
     """Jobs that end together all write it, so whoever finds a run ended since it looked writes again."""
     for _ in range(5):
         before = _last_change(folder)
-        standings = survey(folder)
+        standings = standings_in(folder)
         write_atomically(folder.summary, as_csv(standings))
         if _last_change(folder) == before:
             break

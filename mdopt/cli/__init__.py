@@ -11,6 +11,7 @@ from typing import Any
 
 import click
 
+from mdopt import logs
 from mdopt.errors import InputError, RunError
 
 COMMANDS = ("fit", "measure", "check", "sample", "report", "convert", "batch", "status", "example", "devices")
@@ -33,9 +34,8 @@ class _Commands(click.Group):
 
     def invoke(self, context: click.Context) -> Any:
         handler = _ToStandardError()
-        loggers = [logging.getLogger(name) for name in ("mdopt", "mdopt_kernels")]
-        for logger in loggers:
-            logger.setLevel(logging.INFO)
+        logs.show_from(logging.INFO)
+        for logger in logs.LOGGERS:
             logger.addHandler(handler)
         try:
             return super().invoke(context)
@@ -44,7 +44,7 @@ class _Commands(click.Group):
         except RunError as error:
             status, message = 1, str(error)
         finally:
-            for logger in loggers:
+            for logger in logs.LOGGERS:
                 logger.removeHandler(handler)
         click.echo(f"error: {message}", err=True)
         raise click.exceptions.Exit(status)

@@ -6,17 +6,18 @@ from pathlib import Path
 
 import click
 
+from mdopt.cli import options
 from mdopt.errors import InputError
 
 
 @click.command("convert")
-@click.argument("source", metavar="IN", type=click.Path(path_type=Path))
-@click.argument("output", metavar="OUT", type=click.Path(path_type=Path))
+@click.argument("source", metavar="IN", type=options.PATH)
+@click.argument("output", metavar="OUT", type=options.PATH)
 @click.option("--frame", default=-1, help="The frame to take, from 0; the last by default.")
-@click.option("--group", metavar="NAME", help="The particles to take, where an HDF5 file has several sets.")
+@options.group
 @click.option("--types", metavar="1=O,2=Si", help="Rename species.")
 @click.option("--box", metavar="L|A,B,C", help="The box's lengths, for a file that states none.")
-@click.option("--overwrite", is_flag=True, help="Replace OUT if it exists.")
+@options.overwrite
 def command(
     source: Path,
     output: Path,
@@ -32,7 +33,8 @@ def command(
     The order and species of the particles are kept.
     """
     from mdopt.io.atomic import check_output
-    from mdopt.io.structures import output_format, read_structure, write_structure
+    from mdopt.io.structures import read_structure
+    from mdopt.io.writers import output_format, write_structure
 
     output_format(output)
     check_output(output, overwrite=overwrite, inputs=[source])

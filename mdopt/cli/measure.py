@@ -7,16 +7,30 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from mdopt.cli import options
 from mdopt.errors import InputError
 
 if TYPE_CHECKING:
     from mdopt.bins import Bins
     from mdopt.config.targets import TargetConfig
-    from mdopt.targets.scattering.measurement import Measured
+    from mdopt.targets.measurement import Measured
+
+_KEYS = (
+    "isotopes",
+    "scattering_lengths",
+    "normalisation",
+    "q_max",
+    "window",
+    "q_damp",
+    "r_max",
+    "types",
+    "box",
+)
+"""Those that have no option of their own."""
 
 
 @click.command("measure")
-@click.argument("structure", type=click.Path(path_type=Path))
+@click.argument("structure", type=options.PATH)
 @click.option("--bins", required=True, metavar="START:STOP:COUNT", help="COUNT bins [low, high), in r or Q.")
 @click.option("--log", is_flag=True, help="Space the bins logarithmically.")
 @click.option(
@@ -27,14 +41,13 @@ if TYPE_CHECKING:
 @click.option("--radiation", metavar="neutron|xray", help="Weigh the species as this radiation does.")
 @click.option("--pair", nargs=2, metavar="A B", help="The partial of two species.")
 @click.option("--frames", metavar="A:B", help="Average the frames from A to before B; by default, the last.")
-@click.option("--group", metavar="NAME", help="The particles to take, where an HDF5 file has several sets.")
+@options.group
 @click.option(
     "--set", "overrides", multiple=True, metavar="KEY=VALUE",
-    help="A key of [[target]]: isotopes, scattering_lengths, normalisation, q_max, window, q_damp, r_max, "
-    "types or box.",
+    help=f"A key of [[target]]: {', '.join(_KEYS)}.",
 )  # fmt: skip
-@click.option("-o", "--output", metavar="TABLE", type=click.Path(path_type=Path), help="Default: print it.")
-@click.option("--overwrite", is_flag=True, help="Replace TABLE if it exists.")
+@click.option("-o", "--output", metavar="TABLE", type=options.PATH, help="Default: print it.")
+@options.overwrite
 def command(
     structure: Path, overrides: tuple[str, ...], output: Path | None, overwrite: bool, **keys: Any
 ) -> None:
@@ -46,7 +59,7 @@ def command(
     from mdopt.devices import choose_backend, device_errors
     from mdopt.io.atomic import check_output, write_atomically
     from mdopt.measure import parse_frames
-    from mdopt.targets.scattering.measurement import measure_curve
+    from mdopt.targets.measurement import measure_curve
 
     bins = Bins.parse(keys["bins"], keys["log"], "--bins")
     parse_frames(keys["frames"], "--frames")
@@ -63,11 +76,10 @@ def command(
 
 def _as_target(structure: Path, keys: dict[str, Any], overrides: tuple[str, ...]) -> TargetConfig:
     from mdopt.config.reading import validate, with_overrides
-    from mdopt.config.targets import MODEL_KEYS
 
-    extra, allowed = with_overrides({}, overrides), (*MODEL_KEYS, "convention", "types", "box")
-    if unknown := [key for key in extra if key not in allowed]:
-        raise InputError(f"--set {unknown[0]}: measure has no such key. Use one of {', '.join(allowed)}.")
+    extra = with_overrides({}, overrides)
+    if unknown := [key for key in extra if key not in _KEYS]:
+        raise InputError(f"--set {unknown[0]}: measure has no such key. Use one of {', '.join(_KEYS)}.")
     target = {"file": structure} | {key: value for key, value in keys.items() if value is not None} | extra
     document = {"structure": {"file": structure}, "target": [target]}
     try:

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import click
+
+from mdopt import logs
 
 PATH = click.Path(path_type=Path, readable=False)
 """Unchecked, as the readers and writers have the better messages."""
@@ -14,12 +16,10 @@ PATH = click.Path(path_type=Path, readable=False)
 
 def _silence(context: click.Context, parameter: click.Parameter, quiet: bool) -> bool:
     if quiet:
-        for name in ("mdopt", "mdopt_kernels"):
-            logging.getLogger(name).setLevel(logging.WARNING)
+        logs.show_from(logging.WARNING)
     return quiet
 
 
-output = click.option("-o", "--output", metavar="FILE", type=PATH, help="The H5MD file to write.")
 overrides = click.option(
     "--set",
     "overrides",
@@ -27,20 +27,15 @@ overrides = click.option(
     multiple=True,
     help="Change a key of the config, as in --set fit.max_evaluations=50.",
 )
-resume = click.option("--resume", is_flag=True, help="Continue the output, or start afresh if there is none.")
+group = click.option(
+    "--group", metavar="NAME", help="The particles to take, where an HDF5 file has several sets."
+)
 overwrite = click.option("--overwrite", is_flag=True, help="Replace the output if it exists.")
 device = click.option("--device", type=click.Choice(["auto", "cpu", "cuda"]), help="Where to compute.")
 threads = click.option(
     "--threads", metavar="N", type=click.IntRange(1, 4096), help="By default, the cores this process may use."
 )
 quiet = click.option("--quiet", is_flag=True, callback=_silence, help="Show warnings but no progress.")
-
-
-def of_a_run(command: Callable[..., None]) -> Callable[..., None]:
-    """The options of a command whose output is its checkpoint."""
-    for option in reversed((output, overrides, resume, overwrite, device, threads, quiet)):
-        command = option(command)
-    return command
 
 
 def with_compute(overrides: Sequence[str], device: str | None, threads: int | None) -> list[str]:

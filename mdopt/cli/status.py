@@ -22,10 +22,10 @@ def command(path: Path, as_json: bool) -> None:
     import json
 
     from mdopt.batch.folder import Folder
-    from mdopt.batch.survey import standing_of, survey
+    from mdopt.batch.standing import standing_of, standings_in
     from mdopt.batch.tables import as_text
 
-    standings = survey(Folder(path)) if path.is_dir() else [standing_of(path)]
+    standings = standings_in(Folder(path)) if path.is_dir() else [standing_of(path)]
     if not standings or (not path.exists() and standings[0].status == "pending"):
         raise InputError(
             f"{path}: there is no run there. Name an output of `mdopt fit`, or a folder of them."

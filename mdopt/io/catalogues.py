@@ -13,7 +13,8 @@ from mdopt.errors import InputError
 from mdopt.io import cells
 from mdopt.io.frame import Frame, Request
 from mdopt.io.hdf5 import read_positions
-from mdopt.io.rows import Lines, read_columns
+from mdopt.io.lines import Lines
+from mdopt.io.rows import read_columns
 from mdopt.io.species import index_species
 from mdopt.io.table import Table, read_table
 from mdopt.io.text import open_text
@@ -86,8 +87,7 @@ def _columns(table: Table) -> dict[str, int]:
     if not 2 <= len(numeric) <= (3 if names else 4):
         raise InputError(
             f"{table.source} has {len(numeric)} columns of numbers, and it is unclear which are the "
-            "coordinates. "
-            "Name them in a header line, as in `# id x y z weight`."
+            "coordinates. Name them in a header line, as in `# id x y z weight`."
         )
     if len(numeric) == 4:
         log.warning(

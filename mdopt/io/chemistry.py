@@ -21,7 +21,7 @@ from mdopt.errors import InputError
 from mdopt.io.frame import Frame, Request
 from mdopt.io.geometry import require_3d, upright
 from mdopt.io.limits import check_particles
-from mdopt.io.rows import Lines, trajectory
+from mdopt.io.lines import Lines, trajectory
 from mdopt.io.species import ATOMIC_NUMBERS, check_words, element_of_atom, index_species
 from mdopt.io.text import open_text, read_text
 from mdopt.structure import UNNAMED, Structure

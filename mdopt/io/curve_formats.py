@@ -80,7 +80,7 @@ def _pdfget(lines: list[str], marker: int, source: str) -> Recognised:
     )
     if table.width == 4 and all(cells.is_number(row[-1]) for _, row in table.rows):  # r, G, dr, dG
         found.columns["error"] = 3
-    for key in ("q_max", "q_min", "q_damp"):
+    for key in ("q_max", "q_damp"):
         match = re.search(rf"\b{key.replace('_', '')}[ \t]*=[ \t]*(\S+)", preamble, re.I)
         if match and (parsed := cells.parse(match[1].rstrip(",;"))) and 0 < parsed[0] < np.inf:
             found.header[key] = parsed[0]

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import importlib
 import re
 from pathlib import Path
+from typing import Any
 
 from mdopt.errors import InputError
 from mdopt.io.text import COMPRESSORS, open_text, unreadable
@@ -64,3 +66,9 @@ def identify(path: Path) -> str:
     if named and not (named == "lammps_data" and "atoms" not in head):
         return named
     return "xyz" if re.match(r"\s*\d+[ \t]*\n.*\n[ \t]*[A-Za-z]", head) else "catalogue"
+
+
+def function(name: str) -> Any:
+    """ "module.function" under mdopt.io, which is imported only now."""
+    module, attribute = name.split(".")
+    return getattr(importlib.import_module(f"mdopt.io.{module}"), attribute)

@@ -18,6 +18,9 @@ from mdopt.io.species import ATOMIC_NUMBERS, ELEMENTS, elements_of, index_specie
 from mdopt.structure import Structure
 from mdopt.units import conversion
 
+FORMAT_VERSION = 1
+"""Of the layout under /mdopt."""
+
 
 def read(file: h5py.File, request: Request) -> Iterator[Frame]:
     particles = member(file, "particles")
@@ -177,9 +180,8 @@ def write_h5md(
         species[index] = numbers[structure.types]
 
     ours = file.require_group("mdopt")
-    ours.attrs.update(format_version=1, length_unit=structure.length_unit)
-    ours.create_dataset("species_names", data=structure.names, dtype=h5py.string_dtype()).attrs["numbers"] = (
-        numbers
-    )
+    ours.attrs.update(format_version=FORMAT_VERSION, length_unit=structure.length_unit)
+    names = ours.create_dataset("species_names", data=structure.names, dtype=h5py.string_dtype())
+    names.attrs["numbers"] = numbers
     if structure.weights is not None:
         ours["weights"] = structure.weights

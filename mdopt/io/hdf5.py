@@ -38,8 +38,7 @@ def member(group: Any, name: str, depth: int = 0) -> Any:
         if isinstance(link, h5py.ExternalLink):
             raise InputError(
                 f"{where(node)}: {part} is a link into the file {link.filename}, and such links are not "
-                "followed. "
-                "Read that file itself, or copy the data in (h5copy -f ext)."
+                "followed. Read that file itself, or copy the data in (h5copy -f ext)."
             )
         node = member(node, link.path, depth + 1) if isinstance(link, h5py.SoftLink) else node[part]
     if isinstance(node, h5py.Dataset) and (node.is_virtual or node.external):

@@ -62,9 +62,8 @@ def write(structure: Structure, path: Path) -> bytes:
     particles.position, particles.image = positions - images @ box, images.astype(np.int32)
     snapshot.log[_UNIT] = np.frombuffer(structure.length_unit.encode(), np.uint8)
     try:
-        with tempfile.TemporaryDirectory(
-            ".tmp", f".{path.name}.", path.parent
-        ) as folder:  # gsd needs a real file
+        # gsd needs a real file.
+        with tempfile.TemporaryDirectory(".tmp", f".{path.name}.", path.parent) as folder:
             with gsd.hoomd.open(f"{folder}/frame.gsd", "w") as file:
                 file.append(snapshot)
             return Path(folder, "frame.gsd").read_bytes()

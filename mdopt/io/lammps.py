@@ -8,7 +8,7 @@ import numpy as np
 
 from mdopt.errors import InputError
 from mdopt.io.frame import Frame
-from mdopt.io.rows import Lines
+from mdopt.io.lines import Lines
 from mdopt.io.species import index_species
 
 UNITS = {"real": "Angstrom", "metal": "Angstrom", "lj": "none", "nano": "nm", "micro": "um"}

@@ -13,7 +13,8 @@ from mdopt.errors import InputError
 from mdopt.io.frame import Frame, Request
 from mdopt.io.geometry import in_space, upright
 from mdopt.io.lammps import UNITS, Header, as_frame
-from mdopt.io.rows import Lines, format_rows, read_columns
+from mdopt.io.lines import Lines
+from mdopt.io.rows import format_rows, read_columns
 from mdopt.io.species import ATOMIC_NUMBERS, check_words, elements_of, standard_masses
 from mdopt.io.text import open_text
 from mdopt.structure import Structure
@@ -84,10 +85,8 @@ def read(request: Request) -> Iterator[Frame]:
 
 def _header(lines: Lines) -> tuple[Header, dict[str, int]]:
     """The box, and the counts of atoms, atom types and bonds."""
-    header, counts = (
-        Header(np.zeros((3, 3)), np.array([0, 0, -0.5])),
-        {"atoms": 0, "atom types": 0, "bonds": 0},
-    )
+    header = Header(np.zeros((3, 3)), np.array([0, 0, -0.5]))
+    counts = {"atoms": 0, "atom types": 0, "bonds": 0}
     header.box[2, 2] = 1  # LAMMPS's default, on which 2D files rely
     while not _SECTION.fullmatch((lines.peek() or "Atoms").partition("#")[0].strip()):
         words = lines.next().partition("#")[0].split()

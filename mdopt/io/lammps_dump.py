@@ -9,7 +9,8 @@ import numpy as np
 
 from mdopt.io.frame import Frame, Request
 from mdopt.io.lammps import UNITS, Header, as_frame
-from mdopt.io.rows import Lines, read_columns, trajectory
+from mdopt.io.lines import Lines, trajectory
+from mdopt.io.rows import read_columns
 from mdopt.io.species import elements_of
 
 

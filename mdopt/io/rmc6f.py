@@ -11,7 +11,8 @@ import numpy as np
 from mdopt.io import cells
 from mdopt.io.frame import Frame, Request
 from mdopt.io.geometry import from_parameters, require_3d, upright
-from mdopt.io.rows import Lines, format_rows, read_columns
+from mdopt.io.lines import Lines
+from mdopt.io.rows import format_rows, read_columns
 from mdopt.io.species import check_words, index_species
 from mdopt.io.text import open_text
 from mdopt.structure import Structure

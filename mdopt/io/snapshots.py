@@ -43,8 +43,7 @@ def read(request: Request) -> Iterator[Frame]:
             missing = f"/{request.group.strip('/')}" if request.group else ""
             raise InputError(
                 f"{request.path} has no dataset {missing}/positions, and is neither H5MD nor a Gadget "
-                "snapshot; "
-                f"it holds: {held or 'nothing there'}. Store /positions of shape (N, D) and /box."
+                f"snapshot; it holds: {held or 'nothing there'}. Store /positions of shape (N, D) and /box."
             )
 
 
@@ -69,8 +68,7 @@ def _gadget(file: h5py.File, request: Request) -> Frame:
     if (pieces := np.max(header.get("NumFilesPerSnapshot", 1))) > 1:
         raise InputError(
             f"{request.path} is one of the {pieces} files of a snapshot, and holds only some of its "
-            "particles. "
-            "Join their Coordinates into one file."
+            "particles. Join their Coordinates into one file."
         )
     data = member(file, f"{request.choose_group(groups)}/Coordinates")
     positions = read_positions(data, where(data))

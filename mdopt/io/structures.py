@@ -1,11 +1,9 @@
-"""Structures from and to files of any format. Each format's module is imported when a file needs it."""
+"""Structures from files of any format. Each format's module is imported when a file needs it."""
 
 from __future__ import annotations
 
-import importlib
 import logging
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,15 +11,11 @@ import numpy as np
 
 from mdopt.errors import InputError
 from mdopt.io import formats
-from mdopt.io.atomic import write_atomically, write_hdf5_atomically
+from mdopt.io.checks import check_values, checked
 from mdopt.io.frame import Frame, Request
 from mdopt.io.geometry import box_matrix
-from mdopt.io.limits import check_species
-from mdopt.io.text import COMPRESSORS
 from mdopt.structure import UNNAMED, Structure
 from mdopt.units import conversion, normalise
-
-__all__ = ["box_matrix", "checked", "read_frames", "read_molecule", "read_structure", "write_structure"]
 
 log = logging.getLogger(__name__)
 
@@ -39,15 +33,6 @@ _READERS = {
     "rmc6f": "rmc6f.read",
     "npy": "catalogues.read_npy",
     "catalogue": "catalogues.read_text",
-}
-_WRITERS = {
-    "xyz": "xyz.write",
-    "lammps_data": "lammps_data.write",
-    "gsd": "hoomd.write",
-    "pdb": "chemistry.write_pdb",
-    "cif": "chemistry.write_cif",
-    "poscar": "chemistry.write_poscar",
-    "rmc6f": "rmc6f.write",
 }
 
 
@@ -85,73 +70,18 @@ def read_frames(
 def read_molecule(path: str | Path) -> tuple[list[str], np.ndarray]:
     """The species and (atoms, 3) positions in Angstrom of a template, which needs no box."""
     (frame,) = _frames(Request(Path(path)))
-    _check_particles(frame.positions, None, str(path))
+    check_values(frame.positions, None, str(path))
     if frame.positions.shape[1] != 3:
         raise InputError(f"{path}: the atoms have two coordinates. A molecule needs three.")
     names, indices = _species(frame, {}, str(path))
     return [names[k] for k in indices], frame.positions * (conversion(frame.unit or "", "Angstrom") or 1.0)
 
 
-def checked(structure: Structure, source: str) -> Structure:
-    """`structure`, if a fit can work with it; `source` begins the message if not."""
-    reach = _check_particles(structure.positions, structure.weights, source)
-    box = box_matrix(structure.box, structure.positions.shape[1], source)
-    check_species(len(structure.names), source)
-    if reach > 1e10 * np.abs(box).max():  # float64 then places it no better than a millionth of the box
-        particle = int(np.abs(structure.positions).max(axis=1).argmax())
-        raise InputError(
-            f"{source}: particle {particle} (counting from 0) is at "
-            f"{structure.positions[particle].tolist()}, "
-            "too far outside the box to be placed in it. Correct it, or check the units of the box."
-        )
-    return structure
-
-
-def write_structure(path: str | Path, structure: Structure) -> None:
-    """Write in the format that the name implies, atomically, keeping the particles' order and species."""
-    path = Path(path)
-    kind = output_format(path)
-    if kind in _WRITERS:
-        if (factor := conversion(structure.length_unit, "Angstrom")) is not None:  # what their readers expect
-            positions, box = structure.positions * factor, structure.box * factor
-            structure = replace(structure, positions=positions, box=box, length_unit="Angstrom")
-        if structure.weights is not None and kind != "xyz":
-            log.warning("%s: this format has no place for the weights; .h5, .h5md and .xyz keep them", path)
-        content = _function(_WRITERS[kind])(structure, path)
-        data = content.encode() if isinstance(content, str) else content
-        compressor = COMPRESSORS.get(path.suffix.lower())
-        write_atomically(path, compressor.compress(data) if compressor else data)
-    elif kind == "h5md":
-        fill = _function("h5md.write_h5md")
-        write_hdf5_atomically(path, lambda file: fill(file, structure, [structure.positions], [0]))
-    else:
-        write_hdf5_atomically(path, lambda file: _function("snapshots.write_plain")(file, structure))
-
-
-def output_format(path: Path) -> str:
-    """The format that `write_structure` would give a file of this name."""
-    kind = formats.by_name(path)
-    writable = ("h5md", "hdf5", *_WRITERS)
-    if kind not in writable:
-        suffixes = ", ".join(formats.SUFFIXES[name][0] for name in writable)
-        raise InputError(
-            f"{path}: the name implies no format that can be written. End it in one of {suffixes}."
-        )
-    if kind in ("h5md", "hdf5", "gsd") and path.suffix.lower() in COMPRESSORS:
-        raise InputError(f"{path}: only text formats can be compressed. Leave out {path.suffix}.")
-    return str(kind)
-
-
-def _function(name: str) -> Any:
-    module, function = name.split(".")
-    return getattr(importlib.import_module(f"mdopt.io.{module}"), function)
-
-
 def _frames(request: Request) -> Iterator[Frame]:
     kind = formats.identify(request.path)
     if request.group is not None and kind != "hdf5":
         raise InputError(f"{request.path}: only HDF5 files have groups. Leave out `group`.")
-    reader = _function(_READERS[kind])
+    reader = formats.function(_READERS[kind])
     try:
         frames = reader(request)
         while True:
@@ -181,7 +111,7 @@ def _structures(
             log.warning("%s: its lengths are in %s, and are taken unconverted as %s", source, stated, unit)
         if index == 0 and not frame.periodic:
             log.warning("%s: its box is not periodic in every direction, but is treated as periodic", source)
-        _check_particles(frame.positions, None, source)
+        check_values(frame.positions, None, source)
         positions, cell = _geometry(frame, box, factor or 1.0, source)
         names, indices = _species(frame, types or {}, source)
         yield checked(Structure(positions, cell, names, indices, frame.weights, unit), source)
@@ -196,8 +126,7 @@ def _geometry(frame: Frame, box: Any, factor: float, source: str) -> tuple[np.nd
         if frame.box is None:
             raise InputError(
                 f"{source} states no box. Add one to the file, or give its lengths as `box` under "
-                "[structure] "
-                "in a config, or to `mdopt convert --box`."
+                "[structure] in a config, or to `mdopt convert --box`."
             )
         return positions, box_matrix(frame.box, positions.shape[1], source) * factor
     if np.ndim(np.array(box, object)) and len(box) == 2 and not np.ptp(positions[:, 2:], axis=0).any():
@@ -227,30 +156,3 @@ def _species(frame: Frame, types: Mapping[str, str], source: str) -> tuple[tuple
     if names != tuple(renamed):
         indices = np.array([names.index(name) if name in names else 0 for name in renamed], np.int32)[indices]
     return names, indices
-
-
-def _check_particles(positions: np.ndarray, weights: np.ndarray | None, source: str) -> float:
-    """Refuse positions or weights that are missing or not finite. Returns the largest coordinate's size."""
-    if positions.ndim != 2 or positions.shape[1] not in (2, 3):
-        raise InputError(f"{source}: the positions have shape {positions.shape}. Give (N, 2) or (N, 3).")
-    if not len(positions):
-        raise InputError(f"{source} holds no particles. Check that it is the right file and frame.")
-    reach = float(np.maximum(-positions.min(), positions.max()))
-    if not np.isfinite(reach):
-        particle = int(np.isfinite(positions).all(axis=1).argmin())
-        raise InputError(
-            f"{source}: particle {particle} (counting from 0) is at {positions[particle].tolist()}. "
-            "Every coordinate must be finite: correct or remove it."
-        )
-    if weights is not None:
-        if weights.shape != (len(positions),):
-            raise InputError(f"{source}: there are {weights.size:,} weights. Give one for each particle.")
-        if not (finite := np.isfinite(weights)).all():
-            particle = int(finite.argmin())
-            raise InputError(
-                f"{source}: the weight of particle {particle} (counting from 0) is {weights[particle]}. "
-                "Every weight must be finite: correct it."
-            )
-        if not weights.any():
-            raise InputError(f"{source}: every weight is 0. Correct the weights, or leave them out.")
-    return reach

@@ -216,6 +216,5 @@ def _check_widths(table: Table) -> None:
             if any(re.fullmatch(r"0\d+", cell) for cell in row[1:]):
                 raise InputError(
                     f"{table.source}, line {number}: in {','.join(row)[:60]!r} commas seem to be both "
-                    "decimal "
-                    "marks and separators. Save the table with semicolons or tabs between columns."
+                    "decimal marks and separators. Save the table with semicolons or tabs between columns."
                 )

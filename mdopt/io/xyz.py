@@ -12,7 +12,8 @@ import numpy as np
 from mdopt.io import cells
 from mdopt.io.frame import Frame, Request
 from mdopt.io.geometry import from_parameters, in_space
-from mdopt.io.rows import Lines, format_rows, read_columns, trajectory
+from mdopt.io.lines import Lines, trajectory
+from mdopt.io.rows import format_rows, read_columns
 from mdopt.io.species import ATOMIC_NUMBERS, ELEMENTS, check_words, index_species
 from mdopt.structure import Structure
 

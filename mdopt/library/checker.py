@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from mdopt.devices import to_host
 from mdopt.errors import GradientError, InputError
-from mdopt.library.contract import Guarded, TermRaised, describe, to_host
+from mdopt.library.contract import Guarded, TermRaised, describe
 from mdopt.library.differences import Slope, measure_slope
 
 NUDGE = 0.02

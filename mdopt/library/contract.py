@@ -3,29 +3,19 @@
 from __future__ import annotations
 
 import numbers
-import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from mdopt.devices import to_host
 from mdopt.errors import GradientError
 from mdopt.user_code import FAILURES, describe_failure
 
 
 class TermRaised(GradientError):
     """The term or its pullback raised an exception, which is the cause of this one."""
-
-
-def is_on_card(array: Any) -> bool:
-    cupy = sys.modules.get("cupy")
-    return cupy is not None and isinstance(array, cupy.ndarray)
-
-
-def to_host(array: Any) -> Any:
-    """A CuPy array as a NumPy one; anything else as it is."""
-    return array.get() if is_on_card(array) else array
 
 
 def describe(thing: Any) -> str:

@@ -33,52 +33,20 @@ def _tables(edges: bytes, widths: bytes, fineness: int, channels: int) -> tuple[
     return quadrature, SoftEdges(quadrature.nodes, np.maximum(centres, np.finfo(float).tiny), width)
 
 
-def _widths(edges: np.ndarray, width: Any) -> np.ndarray:
+def edges_and_widths(edges: Any, width: Any) -> tuple[np.ndarray, np.ndarray]:
+    """The caller's, checked, as two float64 rows."""
+    edges = host_numbers(edges, "edges")
+    if edges.ndim != 1 or len(edges) < 2:
+        raise InputError(f"`edges` has shape {edges.shape}. Give a row of two or more distances.")
+    if not (np.isfinite(edges).all() and edges[0] >= 0 and (np.diff(edges) > 0).all()):
+        raise InputError("`edges` must be finite distances from 0 up, each above the one before.")
     if width is None:
         bins = np.pad(np.diff(edges), 1, "edge")
-        return np.minimum(bins[:-1], bins[1:]) / 4
+        return edges, np.minimum(bins[:-1], bins[1:]) / 4
     widths = host_numbers(width, "width")
     if widths.shape not in ((), edges.shape) or not ((widths > 0) & (widths < np.inf)).all():
         raise InputError(f"`width` must be one number above 0, or one for each of the {len(edges)} edges.")
-    return np.broadcast_to(widths, edges.shape)
-
-
-class PairHistogram:
-    """`pair_histogram` with the edges fixed, for any number of particles, box, device and precision."""
-
-    def __init__(self, edges: Any, *, width: Any = None) -> None:
-        edges = host_numbers(edges, "edges")
-        if edges.ndim != 1 or len(edges) < 2:
-            raise InputError(f"`edges` has shape {edges.shape}. Give a row of two or more distances.")
-        if not (np.isfinite(edges).all() and edges[0] >= 0 and (np.diff(edges) > 0).all()):
-            raise InputError("`edges` must be finite distances from 0 up, each above the one before.")
-        self._key = edges.tobytes(), _widths(edges, width).tobytes()
-
-    def __call__(
-        self, positions: Any, box: Any, *, weights: Any = None, species: Any = None
-    ) -> tuple[Array, Callable[[Any], Array]]:
-        particles = Particles(positions, box, weights, species)
-        system = particles.system
-        quadrature, edges = _tables(*self._key, _CELLS_PER_WIDTH[particles.precision], system.channels)
-        kinds, grid = np.arange(system.species_count), quadrature.grid
-        channels = np.array(0) if species is None else channel_of(kinds[:, None], kinds)
-        with particles.on_device():
-            pairs = particles.search(grid.cutoff)
-            below = [edges.apply(row) for row in quadrature.weights(pairs.moments(grid))]
-            counts = particles.value(np.diff(below)[channels])
-        shape = counts.shape
-
-        def pullback(cotangent: Any) -> Array:
-            with particles.on_device():
-                by_bin = np.zeros((system.channels, shape[-1] + 2))
-                rows = checked_cotangent(cotangent, shape).reshape(-1, shape[-1])
-                if not np.isfinite(rows).all():
-                    return particles.gradient(particles.backend.xp.full(particles.shape, np.nan))
-                np.add.at(by_bin[:, 1:-1], channels.ravel(), rows)
-                by_node = np.array([edges.adjoint(row) for row in -np.diff(by_bin)])
-                return particles.gradient(pairs.pullback(grid, quadrature.table(by_node)))
-
-        return counts, pullback
+    return edges, np.broadcast_to(widths, edges.shape)
 
 
 def pair_histogram(
@@ -95,4 +63,28 @@ def pair_histogram(
     species: (N,) names or numbers. The counts then have shape (S, S, bins), in the order of
         `np.unique(species)`, and [a, b] and [b, a] both hold all the pairs of one a and one b.
     """
-    return PairHistogram(edges, width=width)(positions, box, weights=weights, species=species)
+    edges, widths = edges_and_widths(edges, width)
+    particles = Particles(positions, box, weights, species)
+    system = particles.system
+    quadrature, soft = _tables(
+        edges.tobytes(), widths.tobytes(), _CELLS_PER_WIDTH[particles.precision], system.channels
+    )
+    kinds, grid = np.arange(system.species_count), quadrature.grid
+    channels = np.array(0) if species is None else channel_of(kinds[:, None], kinds)
+    with particles.on_device():
+        pairs = particles.search(grid.cutoff)
+        below = [soft.apply(row) for row in quadrature.weights(pairs.moments(grid))]
+        counts = particles.value(np.diff(below)[channels])
+    shape = counts.shape
+
+    def pullback(cotangent: Any) -> Array:
+        with particles.on_device():
+            by_bin = np.zeros((system.channels, shape[-1] + 2))
+            rows = checked_cotangent(cotangent, shape).reshape(-1, shape[-1])
+            if not np.isfinite(rows).all():
+                return particles.gradient(particles.backend.xp.full(particles.shape, np.nan))
+            np.add.at(by_bin[:, 1:-1], channels.ravel(), rows)
+            by_node = np.array([soft.adjoint(row) for row in -np.diff(by_bin)])
+            return particles.gradient(pairs.pullback(grid, quadrature.table(by_node)))
+
+    return counts, pullback

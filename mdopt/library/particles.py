@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from mdopt.devices import backend_of, device_errors
+from mdopt.devices import backend_of, device_errors, is_on_card, to_host
 from mdopt.errors import InputError
 from mdopt.io.geometry import box_matrix
-from mdopt.library.contract import describe, is_on_card, to_host
-from mdopt.limits import check_cutoff
+from mdopt.library.contract import describe
+from mdopt.limits import check_cutoff, not_finite
 from mdopt_kernels.interface import Array, Pairs, Precision, System
 
 
@@ -100,10 +100,7 @@ class Particles:
         try:
             return self.backend.search(self.system, positions, cutoff, precision or self.precision)
         except FloatingPointError:
-            particle = int(np.isfinite(to_host(positions)).all(axis=1).argmin())
-            raise InputError(
-                f"particle {particle} has a coordinate that is not finite. Give numbers."
-            ) from None
+            raise not_finite(to_host(positions)) from None
 
     def value(self, value: Any) -> Array:
         """From the host."""

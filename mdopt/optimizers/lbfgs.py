@@ -48,10 +48,8 @@ def _remember(memory: Memory, landscape: Landscape, move: line_search.Move, metr
         return
     _forget(memory, keep=HISTORY - 1)
     k = memory["newest"]
-    memory[f"shift_{k}"], memory[f"change_{k}"] = (
-        shift.astype(landscape.storage),
-        change.astype(landscape.storage),
-    )
+    memory[f"shift_{k}"] = shift.astype(landscape.storage)
+    memory[f"change_{k}"] = change.astype(landscape.storage)
     memory.update({f"curvature_{k}": curvature, "newest": k + 1, "rate": curvature / stiffness})
 
 

@@ -8,11 +8,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from mdopt.io.species import covalent_radii
 from mdopt.report.geometry import Geometry
 from mdopt.report.study import Run, Study
 from mdopt.runs.record import Curve
 from mdopt.sampling.mixing import CORRELATED
-from mdopt.units import conversion
 
 _SHORTEST_BOND = 0.65
 """Of the sum of the covalent radii. Even triple bonds and uranyl are longer."""
@@ -78,14 +78,8 @@ def _inside_core(curve: Curve) -> tuple[float, float] | None:
 
 
 def _overlaps(geometry: Geometry) -> Iterator[str]:
-    import periodictable
-
-    if (scale := conversion("Angstrom", geometry.structure.length_unit)) is None:
-        return
-    radii = {element.symbol: element.covalent_radius for element in periodictable.elements}
-    radii |= {"D": radii["H"], "T": radii["H"]}
     for pair, distances in geometry.closest.items():
-        limit = _SHORTEST_BOND * scale * sum(radii.get(name) or math.nan for name in pair)
+        limit = _SHORTEST_BOND * covalent_radii(pair, geometry.structure.length_unit).sum()
         if min(distances) < limit:
             yield (
                 f"Overlap: the closest {'–'.join(pair)} pair is {min(distances):.3g} apart, "

@@ -86,16 +86,13 @@ def _bins(study: Study, structure: Structure) -> tuple[Bins, np.ndarray]:
         Bins.around(each.first.x) for each in study.targets if each.logarithmic and len(each.first.x) > 1
     ]
     if scales and (edges := scales[0].edges[scales[0].edges > 0])[-1] > edges[0]:
-        edges, nearest = (
-            np.geomspace(edges[0], edges[-1], 31),
-            np.geomspace(min(edges[0], spacing) / 3, 2 * spacing, 51),
-        )
+        nearest = np.geomspace(min(edges[0], spacing) / 3, 2 * spacing, 51)
+        edges = np.geomspace(edges[0], edges[-1], 31)
         return Bins(edges[:-1], edges[1:], True), nearest
     reach = float(np.clip(structure.widths.min() / 2, 2 * spacing, 4.5 * spacing))
     edges = np.linspace(0, reach, 1 + round(reach / spacing * (60 if structure.count > 500 else 30)))
-    return Bins(edges[:-1], edges[1:], False), np.linspace(
-        0, 1.6 * spacing, 257 if structure.count > 2000 else 97
-    )
+    nearest = np.linspace(0, 1.6 * spacing, 257 if structure.count > 2000 else 97)
+    return Bins(edges[:-1], edges[1:], False), nearest
 
 
 def _add(geometry: Geometry, structure: Structure, study: Study) -> None:

@@ -17,6 +17,7 @@ from mdopt.report.markup import Markup, table, tag
 from mdopt.report.shells import ANGLE_EDGES
 from mdopt.report.study import Fitted, Study
 from mdopt.report.style import encode, unit_symbol
+from mdopt.summary import span
 
 _HEAD = Markup(
     '<meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">'
@@ -131,7 +132,7 @@ def _structure(study: Study, geometry: Geometry) -> Iterable[Markup]:
     caption = picture.draw(figure.subplots(), geometry)
     unit = unit_symbol(geometry.structure.length_unit)
     rows = [
-        ["–".join(pair), tables.span([each for each in distances if each < math.inf], ".4g")]
+        ["–".join(pair), span([each for each in distances if each < math.inf], ".4g")]
         for pair, distances in geometry.closest.items()
         if min(distances) < math.inf
     ]

@@ -122,10 +122,8 @@ def _read_run(path: Path) -> Run:
             {"name": str(each["name"]), "met": bool(each["met"]), "text": str(each["text"])}
             for each in record.verdicts
         ]
-        config, keys = (
-            record.provenance.config,
-            {"coordination": ("pair", "count"), "angle": ("triplet", "degrees")},
-        )
+        config = record.provenance.config
+        keys = {"coordination": ("pair", "count"), "angle": ("triplet", "degrees")}
         asked = [
             Asked(tuple(map(str, each[names])), float(each["cutoff"]), float(each[value]))
             for each in config.get("restraint", [])

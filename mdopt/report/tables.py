@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import tomli_w
@@ -14,15 +14,10 @@ from mdopt.report.markup import Markup, table, tag
 from mdopt.report.study import Fitted, Study
 from mdopt.report.style import unit_symbol
 from mdopt.runs.record import Curve, Record
+from mdopt.summary import span
 from mdopt.targets.base import Comparison
 
 _MOST_ROWS = 500
-
-
-def span(values: Iterable[float | None], form: str = ".3g") -> str:
-    """One number, or the range of several."""
-    known = [value for value in values if value is not None]
-    return " to ".join(dict.fromkeys(format(end(known), form) for end in (min, max))) if known else ""
 
 
 def _ending(record: Record) -> str:

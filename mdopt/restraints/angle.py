@@ -7,6 +7,7 @@ from collections.abc import Callable
 
 from mdopt.config.restraints import AngleConfig
 from mdopt.errors import InputError
+from mdopt.normalisation import ball_volume
 from mdopt.pairs import Engine, species_number
 from mdopt.restraints.base import THERMAL, Bonds, Surroundings, Verdict, directions
 from mdopt.restraints.bending import bend
@@ -34,7 +35,7 @@ class Angle:
         first, self._centre, last = (species_number(structure, name, source) for name in config.triplet)
         self._ends = first, last
         ends = sum(structure.composition[name] for name in set(config.triplet[::2]))
-        ball = math.pi * (4 / 3 if structure.dimensions == 3 else 1) * config.cutoff**structure.dimensions
+        ball = ball_volume(config.cutoff, structure.dimensions)
         if (neighbours := ends * ball / structure.volume) > _MOST_NEIGHBOURS:
             raise InputError(
                 f"{source}.cutoff is {config.cutoff:g}, which takes in about {neighbours:,.0f} neighbours. "

@@ -80,10 +80,8 @@ class Surroundings:
             )
             for near, far in (self._species, self._species[::-1])
         )
-        centres, rows = (
-            xp.concatenate([first[forward], second[backward]]),
-            xp.concatenate([forward, backward]),
-        )
+        centres = xp.concatenate([first[forward], second[backward]])
+        rows = xp.concatenate([forward, backward])
         # By centre, then by length: one key sorts faster than two.
         order = xp.argsort(centres + distances[rows] * (0.5 / self._reach))
         centres, rows, sign = centres[order], rows[order], xp.where(order < len(forward), 1.0, -1.0)
@@ -102,9 +100,8 @@ def directions(vectors: Array, distances: Array) -> Array:
 
 
 def species_pair(engine: Engine, pair: tuple[str, str], source: str) -> tuple[int, int]:
-    return species_number(engine.structure, pair[0], source), species_number(
-        engine.structure, pair[1], source
-    )
+    first, second = (species_number(engine.structure, name, source) for name in pair)
+    return first, second
 
 
 class Restraint(Protocol):

@@ -23,9 +23,8 @@ def bend(
 
     def pullback(cotangent: Array) -> Array:
         slope = (cotangent / xp.sqrt(xp.maximum(1 - cosine * cosine, 1e-14)))[:, None]
-        pulls = backend.scatter_add(left, v * slope, len(units)) + backend.scatter_add(
-            right, u * slope, len(units)
-        )
+        pulls = backend.scatter_add(left, v * slope, len(units))
+        pulls += backend.scatter_add(right, u * slope, len(units))
         along: Array = sum(pulls[:, axis] * units[:, axis] for axis in range(u.shape[1]))
         return directions(units * along[:, None] - pulls, sizes)
 

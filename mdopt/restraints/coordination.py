@@ -59,10 +59,8 @@ class Coordination:
 
         def pullback(cotangent: float) -> Array:
             slope = (bent / knee - levelling * beyond) * xp.where(wanted, factor, -factor)
-            listing, slope = (
-                take(bonds.listing, rows),
-                slope * (2 * cotangent * scale / (span * self._cutoff)),
-            )
+            listing = take(bonds.listing, rows)
+            slope = slope * (2 * cotangent * scale / (span * self._cutoff))
             return self._engine.gradient_of(
                 listing, directions(listing.vectors, bonds.lengths[rows]) * slope[:, None]
             )

@@ -73,9 +73,8 @@ class Energy:
         self._atoms.positions = positions * self._angstroms
         try:
             forces = np.asarray(self._atoms.get_forces(), float).reshape(positions.shape)
-            return float(
-                self._atoms.get_potential_energy(force_consistent=self._free)
-            ), forces * -self._angstroms
+            energy = float(self._atoms.get_potential_energy(force_consistent=self._free))
+            return energy, forces * -self._angstroms
         except FAILURES as error:
             raise RunError(
                 f"{self._label} raised {describe_failure(error)}. Check that it handles these elements and "

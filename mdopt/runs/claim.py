@@ -17,13 +17,12 @@ import secrets
 import socket
 import threading
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from mdopt.errors import InputError, RunError
-from mdopt.io.atomic import check_output
 
 log = logging.getLogger(__name__)
 
@@ -222,13 +221,11 @@ class Claim:
 
 
 @contextlib.contextmanager
-def claim_output(path: Path, *, overwrite: bool, inputs: Iterable[Path] = ()) -> Iterator[Claim]:
-    """Check that `path` may be written, as `check_output` does, and keep other processes off it."""
-    check_output(path, overwrite=True, inputs=inputs)
+def claim_output(path: Path) -> Iterator[Claim]:
+    """Keep other processes off `path`."""
     claim = Claim(path)
     claim.acquire()
     try:
-        check_output(path, overwrite=overwrite)  # only now can no one else create it
         yield claim
     finally:
         claim.release()

@@ -49,7 +49,7 @@ def run_job(
         claims: list[Claim] = []  # only the leader has one
 
         def begin() -> tuple[Provenance, Checkpoint | None]:
-            claims.append(stack.enter_context(claim_output(path, overwrite=True, inputs=config.inputs)))
+            claims.append(stack.enter_context(claim_output(path)))
             if path.exists() and not (resume or overwrite):
                 raise InputError(
                     f"{path} already exists. Continue it with --resume, replace it with --overwrite, "

@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from mdopt import logs
 from mdopt.config.schema import ComputeConfig
 from mdopt.devices import available_threads, choose_backend
 from mdopt.errors import InputError, RunError
@@ -150,8 +151,7 @@ def ranks(size: int) -> Iterator[Ranks]:
     mpi = _start(size)
     team = Ranks(mpi)
     if not team.leads:
-        for name in ("mdopt", "mdopt_kernels"):
-            logging.getLogger(name).setLevel(logging.ERROR)
+        logs.show_from(logging.ERROR)
     try:
         yield team
     except BaseException as error:

@@ -13,14 +13,13 @@ import h5py
 import numpy as np
 
 from mdopt.errors import InputError
+from mdopt.io.h5md import FORMAT_VERSION
 from mdopt.io.hdf5 import member, where
 from mdopt.io.limits import check_particles
 from mdopt.runs.provenance import Provenance, versions
 
 if TYPE_CHECKING:
     from mdopt.targets.base import Comparison, Target
-
-FORMAT_VERSION = 1
 
 Status = Literal["running", "interrupted", "finished"]
 Command = Literal["fit", "sample"]

@@ -30,11 +30,9 @@ class Ensemble:
         self.frames[evaluation] = positions
 
     def judge(self) -> None:
-        problem, frames, to_device = (
-            self._problem,
-            list(self.frames.values()),
-            self._problem.backend.to_device,
-        )
+        problem = self._problem
+        frames = list(self.frames.values())
+        to_device = self._problem.backend.to_device
         for number in range(len(self._assessments), len(frames)):
             positions = to_device(frames[number])
             self._assessments.append(assess(problem, positions))

@@ -10,15 +10,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
+from mdopt.objective import Misfit
 from mdopt.problem import Problem
 from mdopt.restraints.base import THERMAL
 from mdopt.stage import Stage
-from mdopt.targets.base import Comparison
 from mdopt_kernels.interface import Array
 
 STAGE = Stage("sample", 0.017, thermal=True)
@@ -26,31 +24,12 @@ STAGE = Stage("sample", 0.017, thermal=True)
 _POWER_ITERATIONS = 10
 
 
-class Misfit(NamedTuple):
-    loss: float
-    """Σ spring · loss"""
-    pull: np.ndarray
-    """Its derivative with respect to the node weights."""
-    estimates: list[Comparison]
-
-
 class Potential:
     def __init__(self, problem: Problem) -> None:
         self._problem, self._objective = problem, problem.objective(STAGE)
-        with threadpool_limits(1):
-            self._terms = [each.term(self._objective.quadrature, STAGE) for each in problem.targets]
+        self.misfit = self._objective.misfit
         self.shape = self._objective.core.shape
         """Of the multipliers and node weights."""
-
-    def misfit(self, weights: np.ndarray, springs: Sequence[float]) -> Misfit:
-        loss, pull, estimates = 0.0, np.zeros(self.shape), []
-        for target, term, spring in zip(self._problem.targets, self._terms, springs, strict=True):
-            layer = int(not target.intramolecular)
-            score = term(weights[layer])
-            loss += spring * score.loss
-            pull[layer] += spring * score.cotangent
-            estimates.append(score.estimate)
-        return Misfit(loss, pull, estimates)
 
     def force(
         self, positions: Array, multipliers: np.ndarray, springs: Sequence[float], stiffness: float

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
 
 import numpy as np
 
@@ -11,7 +10,7 @@ from mdopt.problem import Problem
 from mdopt.sampling.chain import Chain
 from mdopt.sampling.ensemble import Ensemble
 from mdopt.sampling.mixing import CORRELATED, RADIUS
-from mdopt.summary import describe_comparison
+from mdopt.summary import describe_comparison, describe_verdict, span
 from mdopt.targets.base import Target
 
 
@@ -20,16 +19,13 @@ def summarise(problem: Problem, ensemble: Ensemble, chain: Chain) -> str:
         return "no frame has been drawn yet"
     unit = "" if problem.structure.length_unit == "none" else f" {problem.structure.length_unit}"
     lines = [_describe_target(target, ensemble) for target in problem.targets]
-    lines += [
-        f"restraint {each.name}: {'met' if each.met else 'NOT met'}; {each.text}"
-        for each in ensemble.verdicts()
-    ]
+    lines += map(describe_verdict, ensemble.verdicts())
     lines.append(f"closest pair: {ensemble.closest_pair:.6g}{unit}")
     if overlaps := ensemble.overlaps:
         lines.append(
             f"frames: {'NOT ' * (max(overlaps) > CORRELATED)}independent; "
-            f"{_span(np.diff(list(ensemble.frames)), ',d')} evaluations apart, "
-            f"with {_span((100 * each for each in overlaps), '.1f')}% of the particles "
+            f"{span(np.diff(list(ensemble.frames)), ',d')} evaluations apart, "
+            f"with {span((100 * each for each in overlaps), '.1f')}% of the particles "
             f"still within {RADIUS * problem.structure.spacing:.3g}{unit} of where they were"
         )
     if chain.starts > 1:
@@ -48,10 +44,5 @@ def _describe_target(target: Target, ensemble: Ensemble) -> str:
     return (
         f"target {target.name}: mean curve {describe_comparison(ensemble.mean(target.name))} "
         f"(counting noise {noise / math.sqrt(len(curves)):.3g}); "
-        f"single frames Rw {_span(each.rw for each in curves)} (counting noise {noise:.3g})"
+        f"single frames Rw {span(each.rw for each in curves)} (counting noise {noise:.3g})"
     )
-
-
-def _span(values: Iterable[float], form: str = ".3g") -> str:
-    values = list(values)
-    return " to ".join(dict.fromkeys(format(end(values), form) for end in (min, max)))

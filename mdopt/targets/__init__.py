@@ -7,8 +7,8 @@ from mdopt.pairs import Engine
 from mdopt.targets.base import Target
 from mdopt.targets.clustering import Clustering
 from mdopt.targets.correlation import Correlation
+from mdopt.targets.reference import measured_reference, read_reference
 from mdopt.targets.scattering.checks import check_kind
-from mdopt.targets.scattering.reference import measured_reference, read_reference
 from mdopt.targets.scattering.settings import stated_by
 from mdopt.targets.scattering.target import Scattering
 

@@ -14,9 +14,9 @@ from mdopt.quadrature import Quadrature, Resolution
 from mdopt.stage import Stage
 from mdopt.targets.base import Comparison, Score, Term
 from mdopt.targets.losses import Loss, balancing_unit, poisson_loss, residual_loss
-from mdopt.targets.reference import softened_reference
 from mdopt.targets.rows import Rows
 from mdopt.targets.smoothing import TAIL, SoftBins, SoftEdges, gaussian_blur
+from mdopt.targets.softening import softened_reference
 
 log = logging.getLogger(__name__)
 

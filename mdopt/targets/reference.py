@@ -1,63 +1,73 @@
-"""A binned reference as a continuous curve, so that it can be given soft edges as the model is."""
+"""A target's reference curve in the structure's unit, and the config that its header completes."""
 
 from __future__ import annotations
 
-import numpy as np
+from dataclasses import replace
 
 from mdopt.bins import Bins
-from mdopt.normalisation import ball_volume
-from mdopt.targets.smoothing import TAIL
-
-_PIECES = 16
-
-
-def _smooth_cumulative(
-    bins: Bins, g: np.ndarray, beyond: float, dimensions: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """Points (V, ∫ g dV) of a curve that is smooth in log g against log r and keeps every bin's mean."""
-    fractions = np.linspace(0, 1, _PIECES + 1)[:-1]
-    low, high = np.maximum(bins.edges[:-1], bins.edges[1:] / 100), bins.edges[1:]
-    radii = np.append((low[:, None] * (high / low)[:, None] ** fractions).ravel(), [high[-1], beyond])
-    volumes = ball_volume(radii, dimensions)
-    shells, middles, knots = np.diff(volumes), np.log(radii[:-1] * radii[1:]) / 2, np.log(bins.centres)
-    wanted = np.log(np.maximum(g, 1e-3))
-    heights = wanted.copy()
-    for _ in range(20):
-        fine = np.exp(np.interp(middles, knots, heights))
-        sums = (fine * shells)[:-1].reshape(-1, _PIECES).sum(axis=1)[bins.intervals]
-        heights += wanted - np.log(sums / bins.volumes(dimensions))
-    return np.append(0, volumes), np.cumsum([0, fine[0] * volumes[0], *(fine * shells)])
+from mdopt.config.targets import TargetConfig
+from mdopt.errors import InputError
+from mdopt.io.curves import read_curve
+from mdopt.limits import check_cutoff
+from mdopt.pairs import Engine
+from mdopt.targets.losses import usable_errors
+from mdopt.targets.measurement import measure_curve
+from mdopt.targets.rows import Rows, Whole, inside_range, length_factor, table_rows
+from mdopt.targets.scattering.kinds import form_of
+from mdopt.targets.scattering.settings import default_r_max, stated_by, with_header
 
 
-def _stepped_cumulative(
-    bins: Bins, g: np.ndarray, beyond: float, dimensions: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """Points (V, ∫ g dV) of a curve that is constant in each bin, and goes on so past both ends."""
-    radii = np.union1d([0, beyond], bins.edges)
-    volumes, heights = (
-        ball_volume(radii, dimensions),
-        np.interp((radii[:-1] + radii[1:]) / 2, (bins.low + bins.high) / 2, g),
-    )
-    return volumes, np.cumsum([0, *(heights * np.diff(volumes))])
+def read_reference(config: TargetConfig, engine: Engine) -> tuple[TargetConfig, Rows, Whole]:
+    structure, source = engine.structure, str(config.file)
+    curve = read_curve(config.file, config.columns)
+    factor = length_factor(curve, structure, source)
+    # A plain g(r) stays one, whatever program's header stands above it.
+    stated = stated_by(config, None if config.is_plain else curve)
+    config = with_header(config, stated, factor, structure)
+    unit = factor ** form_of(config.kind, config.convention).dimension
+    x, y = curve.x * (1 / factor if config.in_q else factor), curve.y * unit
+    error = None if curve.error is None else curve.error * unit
+    description = curve.description + f"; converted from {curve.length_unit}" * (factor != 1)
+    if not config.in_q:
+        low, high = (None if edges is None else edges * factor for edges in (curve.low, curve.high))
+        curve = replace(
+            curve, x=x, y=y, error=error, low=low, high=high, length_unit=None, description=description
+        )
+        return config, table_rows(config, curve, structure), Whole(x, y)
+    inside = inside_range(x, config)
+    _check_count(int(inside.sum()), source)
+    if error is not None:
+        error = usable_errors(error[inside], curve.lines[inside], source)
+    rows = Rows(x[inside], y[inside], error, Bins.around(x[inside]), description)
+    return config, rows, Whole(x, y, stated["r_max"] * factor if "r_max" in stated else None)
 
 
-def soft_integral(
-    bins: Bins, g: np.ndarray, edges: np.ndarray, widths: np.ndarray, dimensions: int, end: float = np.inf
-) -> tuple[np.ndarray, np.ndarray]:
-    """∫ g Φ((e − r) / width) dV over r < `end` at each edge e, and its derivative with respect to e."""
-    z = np.linspace(-TAIL, TAIL, 201)
-    bell = np.exp(-0.5 * z**2) / np.exp(-0.5 * z**2).sum()
-    radii = np.clip(edges[:, None] + widths[:, None] * z, 0, end) * (edges > 0)[:, None]
-    curve = _smooth_cumulative if bins.logarithmic else _stepped_cumulative
-    below = np.interp(
-        ball_volume(radii, dimensions), *curve(bins, g, 2 * max(radii.max(), bins.edges[-1]), dimensions)
-    )
-    return (below * bell).sum(axis=1), (below * z * bell).sum(axis=1) / widths
+def measured_reference(config: TargetConfig, engine: Engine) -> tuple[TargetConfig, Rows, Whole]:
+    structure, source = engine.structure, str(config.file)
+    assert config.bins is not None
+    bins = Bins.parse(config.bins, config.log, f"{source}: `bins`")
+    bins = bins[inside_range(bins.centres, config)]
+    if not config.intramolecular:
+        raise InputError(
+            f"{source}: a reference structure's molecules are unknown, so their pairs cannot be left out. "
+            "Remove `intramolecular = false`, or give a table."
+        )
+    if config.in_q:
+        _check_count(len(bins.low), source)
+    else:
+        check_cutoff(float(bins.edges[-1]), structure.box, structure.count, source)
+    found = measure_curve(config, bins, engine.backend, structure.length_unit)
+    if found.last.dimensions != structure.dimensions:
+        raise InputError(
+            f"{source} is {found.last.dimensions}D and the structure is not. Use a reference like it."
+        )
+    r_max = config.r_max or (found.config.r_max and min(found.config.r_max, default_r_max(structure)))
+    config = found.config.model_copy(update={"r_max": r_max})
+    description = f"measured on {found.frames} frame(s) of {found.last.count:,} particles"
+    rows = Rows(bins.centres, found.y, None, bins, description)
+    return config, rows, Whole(rows.x, rows.y, found.config.r_max)
 
 
-def softened_reference(bins: Bins, g: np.ndarray, widths: np.ndarray, dimensions: int) -> np.ndarray:
-    """The mean of g in each bin once its edges have these widths."""
-    curve, uniform = (
-        np.diff(soft_integral(bins, y, bins.edges, widths, dimensions)[0]) for y in (g, np.ones(len(g)))
-    )
-    return (curve / uniform)[bins.intervals]
+def _check_count(rows: int, source: str) -> None:
+    if rows < 4:
+        raise InputError(f"{source}: a curve in Q needs at least 4 rows, and has {rows}. Widen the range.")

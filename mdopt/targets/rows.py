@@ -29,6 +29,15 @@ class Rows(NamedTuple):
     description: str
 
 
+class Whole(NamedTuple):
+    """Every row of a table, whatever the range."""
+
+    x: np.ndarray
+    y: np.ndarray
+    last_pair: float | None = None
+    """For a curve in Q that we measured: the distance at which its pairs end."""
+
+
 def length_factor(curve: Curve, structure: Structure, source: str) -> float:
     """What the table's lengths are multiplied by to be in the structure's unit."""
     if curve.length_unit is None:

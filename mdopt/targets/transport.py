@@ -16,8 +16,8 @@ import numpy as np
 
 from mdopt.bins import Bins
 from mdopt.normalisation import ball_volume
-from mdopt.targets.reference import soft_integral
 from mdopt.targets.smoothing import SoftEdges
+from mdopt.targets.softening import soft_integral
 
 _RELATIVE_WIDTH = 0.2
 _LAST_WIDTH = 0.004

@@ -84,7 +84,7 @@ def test_a_signal_saves_the_runs_under_way_and_starts_no_more(here):
 
 def test_a_run_that_another_process_has_is_left_to_it(here):
     Path("out").mkdir()
-    with claim_output(Path("out/seed=1.h5md"), overwrite=True):
+    with claim_output(Path("out/seed=1.h5md")):
         mdopt(*BATCH, "--set", "sweep.seed=[1]", status=75)
         assert statuses() == ["running"]
 

@@ -7,7 +7,7 @@ import pytest
 
 from mdopt.batch import pool
 from mdopt.batch.resources import sbatch_options
-from mdopt.batch.survey import Standing
+from mdopt.batch.standing import Standing
 from mdopt.batch.sweep import Sweep
 from mdopt.batch.tables import as_csv
 from mdopt.config.schema import ComputeConfig

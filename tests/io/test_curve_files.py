@@ -263,7 +263,7 @@ def test_lammps_blocks_are_averaged(read, caplog):
 def test_pdfgetx3_states_its_settings(read):
     head = "[DEFAULT]\nversion = diffpy.pdfgetx-2.1\nmode = xray\nqmaxinst = 30\nqmin = 0.5\nqmax = 24.5\n\n"
     curve = read(head + "#### start data\n#S 1\n#L r($\\AA$)  G($\\AA^{-2}$)\n" + rows())
-    assert curve.header == {"q_max": 24.5, "q_min": 0.5, "radiation": "xray"}
+    assert curve.header == {"q_max": 24.5, "radiation": "xray"}
     assert (curve.y.tolist(), curve.error) == (Y, None)
 
 

@@ -14,7 +14,8 @@ from mdopt.errors import InputError
 from mdopt.io import limits
 from mdopt.io.atomic import write_hdf5_atomically
 from mdopt.io.h5md import write_h5md
-from mdopt.io.structures import read_frames, read_structure, write_structure
+from mdopt.io.structures import read_frames, read_structure
+from mdopt.io.writers import write_structure
 from mdopt.structure import Structure
 
 POINTS = np.random.default_rng(0).uniform(-3, 12, (6, 3))
@@ -182,7 +183,8 @@ def test_reading_keeps_no_second_copy(tmp_path):
 def test_hdf5_needs_no_chemistry_library(tmp_path):
     write_structure(tmp_path / "a.h5", SILICA)
     code = (
-        "import sys; from mdopt.io.structures import *; write_structure('b.h5md', read_structure('a.h5'));"
+        "import sys; from mdopt.io.structures import *; from mdopt.io.writers import *;"
+        "write_structure('b.h5md', read_structure('a.h5'));"
         "read_structure('b.h5md'); print(*{'ase', 'scipy', 'periodictable', 'numba'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, text=True).strip() == ""

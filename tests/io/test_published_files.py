@@ -49,11 +49,10 @@ def test_named_columns_and_headers(published):
     assert read_curve(published / "silica/F_of_Q_big.csv", {"error": "dF"}).error[0] == 1e-7
     assert read_curve(published / "nickel/Ni-xray.gr").header == {
         "q_max": 40,
-        "q_min": 1,
         "radiation": "xray",
     }
     neutron = read_curve(published / "nickel/ni-q27r100-neutron.gr")
-    assert neutron.header == {"q_max": 27, "q_min": 0.87, "radiation": "neutron"}
+    assert neutron.header == {"q_max": 27, "radiation": "neutron"}
 
 
 def test_a_digitised_curve_is_put_in_order_with_a_warning(published, caplog):

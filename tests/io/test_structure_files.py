@@ -18,7 +18,8 @@ from hypothesis import strategies as st
 from mdopt.cli import main
 from mdopt.errors import InputError
 from mdopt.io.species import elements_of
-from mdopt.io.structures import read_frames, read_molecule, read_structure, write_structure
+from mdopt.io.structures import read_frames, read_molecule, read_structure
+from mdopt.io.writers import write_structure
 from mdopt.structure import Structure
 
 FILES = Path(__file__).parent / "files"

@@ -1,3 +1,4 @@
+import functools
 import gc
 import subprocess
 import sys
@@ -76,7 +77,7 @@ def test_a_wrong_derivative_is_refused(factor):
 @pytest.mark.parametrize("edges", [EDGES, np.geomspace(0.002, 0.3, 8), np.array([0.1, 0.11, 0.3])])
 @pytest.mark.parametrize(("dtype", "limits"), [(np.float64, (5e-7, 1e-5)), (np.float32, (2e-5, 3e-4))])
 def test_one_pair_follows_the_error_function(edges, dtype, limits):
-    histogram, bins = mdopt.PairHistogram(edges), np.diff(edges)
+    histogram, bins = functools.partial(mdopt.pair_histogram, edges=edges), np.diff(edges)
     widths = np.minimum([bins[0], *bins], [*bins, bins[-1]]) / 4
     cotangent = np.resize([1.0, 0.0], len(edges) - 1)
     for distance in np.geomspace(1e-3, 0.45, 60):

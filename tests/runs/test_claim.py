@@ -49,7 +49,7 @@ def test_a_live_process_keeps_others_out_and_a_killed_one_does_not(here):
 
 def test_a_link_to_the_output_is_the_output(here):
     Path("link.h5md").symlink_to(OUTPUT)
-    with claim_output(OUTPUT, overwrite=True):
+    with claim_output(OUTPUT):
         assert "being written" in fit("-o", "link.h5md", status=2).stderr
 
 
@@ -59,7 +59,7 @@ def test_a_reused_process_id_is_not_the_holder(here):
 
 
 def test_another_host_holds_the_claim_while_it_shows_life(hurried, monkeypatch):
-    with claim_output(OUTPUT, overwrite=True):
+    with claim_output(OUTPUT):
         monkeypatch.setattr(claim, "_machine", lambda: "another")
         monkeypatch.setattr(claim, "SILENCE", 30.0)
         with pytest.raises(InputError, match="being written"):
@@ -69,18 +69,18 @@ def test_another_host_holds_the_claim_while_it_shows_life(hurried, monkeypatch):
 @pytest.mark.parametrize("age", [3600, 0, -3600])
 def test_a_silent_host_loses_its_claim_whatever_its_clock_says(hurried, age):
     leave_claim(age)
-    with claim_output(OUTPUT, overwrite=True):
+    with claim_output(OUTPUT):
         assert live_holder(OUTPUT).facts["pid"] == os.getpid()
 
 
 def test_an_empty_claim_lapses(hurried):
     CLAIM.touch()
-    with claim_output(OUTPUT, overwrite=True):
+    with claim_output(OUTPUT):
         assert live_holder(OUTPUT).local
 
 
 def test_a_holder_that_was_replaced_writes_no_more(here):
-    with claim_output(OUTPUT, overwrite=True) as ours:
+    with claim_output(OUTPUT) as ours:
         CLAIM.unlink()
         ours.confirm()  # a claim that was merely deleted is made again
         CLAIM.unlink()

@@ -128,11 +128,7 @@ def merge_windows(
                 ahead = cells.order[np.uint64(min(start + k + 24, len(cells.order) - 1))] * dimensions
                 prefetch(gradient, ahead)
                 prefetch(gradient, ahead + dimensions - 1)
-                row, x, y, z = (
-                    np.uint64(cells.order[np.uint64(start + k)]),
-                    block[0, k],
-                    block[1, k],
-                    block[2, k],
-                )
+                row = np.uint64(cells.order[np.uint64(start + k)])
+                x, y, z = block[0, k], block[1, k], block[2, k]
                 for axis in range(dimensions):
                     gradient[row, axis] = x * axes[axis, 0] + y * axes[axis, 1] + z * axes[axis, 2]

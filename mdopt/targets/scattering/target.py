@@ -14,14 +14,13 @@ from mdopt.quadrature import Quadrature, Resolution
 from mdopt.stage import Stage
 from mdopt.targets.base import Comparison, Score, Term
 from mdopt.targets.losses import residual_loss
-from mdopt.targets.rows import Rows
+from mdopt.targets.rows import Rows, Whole
 from mdopt.targets.scattering.bonds import Bonds, bonds_to_keep
 from mdopt.targets.scattering.calibration import Calibration, Solution
 from mdopt.targets.scattering.checks import check_box, check_gap, check_kind, check_rise
 from mdopt.targets.scattering.gap import find_gap
 from mdopt.targets.scattering.kinds import form_of
 from mdopt.targets.scattering.models import build_model
-from mdopt.targets.scattering.reference import Whole
 from mdopt.targets.scattering.settings import with_defaults
 from mdopt.targets.scattering.truncation import truncated
 from mdopt.targets.smoothing import gaussian_blur

@@ -53,7 +53,7 @@ def standing_of(path: Path) -> Standing:
     return standing
 
 
-def survey(folder: Folder) -> list[Standing]:
+def standings_in(folder: Folder) -> list[Standing]:
     """The sweep's runs in order, and then any other outputs in the folder."""
     runs, jobs = folder.runs(), folder.jobs()
     try:

@@ -10,5 +10,5 @@ np.savetxt(
     Path(__file__).parent / "survey_xi.dat",
     np.stack([np.sqrt(edges[:-1] * edges[1:]), xi, edges[:-1], edges[1:]], axis=1),
     "%.10g",
-    header="Bin averages of xi(r) = (r / 5)^-1.8, from make_survey.py\nr xi r_low r_high",
+    header="Bin averages of xi(r) = (r / 5)^-1.8\nr xi r_low r_high",
 )

@@ -1,0 +1,64 @@
+"""What `fit` and `sample` share: commands whose output is their checkpoint."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from mdopt.cli import options
+from mdopt.runs.signals import INTERRUPTED, Interruptions
+
+if TYPE_CHECKING:
+    from mdopt.config.schema import Config
+    from mdopt.runs.job import Job
+
+_OPTIONS = (
+    click.option("-o", "--output", metavar="FILE", type=options.PATH, help="The H5MD file to write."),
+    options.overrides,
+    click.option("--resume", is_flag=True, help="Continue the output, or start afresh if there is none."),
+    options.overwrite,
+    options.device,
+    options.threads,
+    options.quiet,
+)
+
+
+def run_options(command: Callable[..., None]) -> Callable[..., None]:
+    """The command hands them on to `run`."""
+    for option in reversed(_OPTIONS):
+        command = option(command)
+    return command
+
+
+def run(
+    prepare: Callable[[list[str]], tuple[Job, Config]],
+    source: Path,
+    suffix: str = "",
+    *,
+    output: Path | None,
+    overrides: tuple[str, ...],
+    resume: bool,
+    overwrite: bool,
+    device: str | None,
+    threads: int | None,
+    quiet: bool,
+) -> None:
+    """Do the job that `prepare` makes with the overrides. `suffix` ends the stem of the default output."""
+    with Interruptions() as interruptions:  # before the slow imports, so that an early signal counts too
+        from mdopt.io.atomic import check_output
+        from mdopt.runs.loop import run_job
+        from mdopt.runs.team import assemble
+
+        with assemble() as team:
+            job, config = prepare(options.with_compute(overrides, device, threads))
+            usual = config.output.file or Path(f"{source.stem}.h5md")
+            path = output or (usual.parent / f"{usual.stem}{suffix}.h5md" if suffix else usual)
+            team.lead(lambda: check_output(path, overwrite=True, inputs=[source, *config.inputs]))
+            outcome = run_job(job, config, path, interruptions, team, resume, overwrite, quiet)
+    if team.leads:
+        click.echo(outcome.summary)
+    if not outcome.finished:
+        raise click.exceptions.Exit(INTERRUPTED)
