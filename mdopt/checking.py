@@ -74,7 +74,11 @@ def _core(target: Target) -> str:
 
 def _plan(problem: Problem) -> Iterator[str]:
     goal, spacing = problem.config.fit, problem.structure.spacing
-    stops = [f"Rw < {goal.tolerance:g}"] if goal.tolerance else []
+    tests = (
+        "every bin within √count" if each.shortest_scale else f"Rw < {goal.tolerance or 0:g}"
+        for each in problem.targets
+    )
+    stops = [" and ".join(dict.fromkeys(tests))] if goal.tolerance else []
     stops += [f"χ²/n < {goal.chi_squared:g}"] if goal.chi_squared else []
     stops += ["no further progress"] * (goal.tolerance != 0) + [f"{goal.max_evaluations:,} evaluations"]
     yield f"plan: method {goal.method}; stops at {', or '.join(stops)}"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from dataclasses import dataclass, field
 
@@ -48,6 +49,7 @@ class Fit:
         self.problem, self.stages, self._goal = problem, schedule.plan(problem), problem.config.fit
         self.estimates: list[Comparison] = []
         """The targets' smoothed models at the latest evaluation."""
+        self._scales = schedule.step_scales(problem)
         self._objective: Objective | None = None
         self._assessed: tuple[Array, Assessment] | None = None
         self.state = state or State({"positions": problem.backend.to_device(problem.positions)})
@@ -94,14 +96,23 @@ class Fit:
             self._stop("max_evaluations")
         elif stage == FINAL:
             self._review_progress()
-        elif self._stage_is_over(stage):
-            following = self.stages[self.stages.index(stage) + 1]
+        elif (has_run := self._has_run_its_course(stage)) or self._is_out_of_time(stage):
+            number = self.stages.index(stage)
+            state.settled += has_run and state.settled == number
+            following = self.stages[number + 1]
             self._enter(FINAL if following == ANNEAL and not self._should_anneal() else following)
 
     def carry_on(self) -> None:
-        """Take up a finished fit again, from its result."""
-        self.state.stop_reason = None
-        self._enter(ANNEAL if self.stage == FINAL and self._should_anneal() else self.stage)
+        """Take up a finished fit again, from its result.
+
+        The later stages cannot make the long moves of one that was cut short, so that is repeated if there is time.
+        """
+        state, stage = self.state, self.stage
+        state.stop_reason = None
+        coarse = list(itertools.takewhile(lambda each: each not in (ANNEAL, FINAL), self.stages))
+        if state.settled < len(coarse) and self._goal.max_evaluations >= 2 * state.evaluations:
+            stage = coarse[state.settled]
+        self._enter(ANNEAL if stage == FINAL and self._should_anneal() else stage)
 
     def result(self) -> Result:
         """The current positions, judged exactly. Changes nothing."""
@@ -134,16 +145,8 @@ class Fit:
                 raise FloatingPointError("the loss or its gradient is not finite")
             return loss, problem.freedom.usable(gradient, positions)
 
-        shortest = min((each.shortest_scale for each in problem.targets if each.shortest_scale), default=None)
-
-        def scales(positions: Array) -> Array:
-            # On logarithmic bins a close pair matters as much as a distant one, and must move as much less.
-            furthest = 0.5 * problem.structure.spacing
-            nearest = problem.engine.neighbours(positions, furthest).nearest()
-            return (backend.xp.maximum(nearest, min(shortest or 0, furthest)) / furthest)[:, None]
-
         return Landscape(
-            backend, evaluate, problem.freedom.confine, schedule.stride(problem, stage), scales if shortest else None,
+            backend, evaluate, problem.freedom.confine, schedule.stride(problem, stage), self._scales,
             np.float32 if problem.engine.precision == "mixed" else np.float64,
         )  # fmt: skip
 
@@ -153,19 +156,22 @@ class Fit:
         state.stage, state.best_misfit = stage.name, math.inf
         state.stage_start = state.last_progress = state.evaluations
 
-    def _stage_is_over(self, stage: Stage) -> bool:
-        state, later = self.state, self.stages[self.stages.index(stage) :]
+    def _has_run_its_course(self, stage: Stage) -> bool:
+        state = self.state
         if stage == ANNEAL:
             return annealing.is_over(state)
-        left = later.index(ANNEAL) + 1 if ANNEAL in later else len(later)
-        allowed = schedule.allowance(left, self._goal.max_evaluations - state.stage_start)
         size = schedule.yardstick(self.problem, state.losses[-1], self.estimates)
-        spent = state.evaluations - state.stage_start
-        return (
+        return bool(
             state.memory["stuck"]
-            or spent >= allowed
+            or state.evaluations - state.stage_start >= schedule.LONGEST
             or schedule.has_settled(self.problem, stage, state.losses, size)
         )
+
+    def _is_out_of_time(self, stage: Stage) -> bool:
+        state, later = self.state, self.stages[self.stages.index(stage) :]
+        left = later.index(ANNEAL) + 1 if ANNEAL in later else len(later)
+        allowed = schedule.allowance(left, self._goal.max_evaluations - state.stage_start)
+        return stage != ANNEAL and state.evaluations - state.stage_start >= allowed
 
     def _review_progress(self) -> None:
         """The smooth loss can fall for ever without the exact counts improving, so those decide."""

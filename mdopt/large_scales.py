@@ -6,6 +6,7 @@ pulled, yet two points drawn to a third become correlated, out to about twice th
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Sequence
 
 import numpy as np
@@ -19,6 +20,8 @@ from mdopt.targets.clustering import Clustering
 from mdopt.targets.losses import Loss
 from mdopt.targets.smoothing import TAIL, SoftEdges
 from mdopt_kernels.interface import Array
+
+log = logging.getLogger(__name__)
 
 _FURTHEST = 2.2
 """In units of the last edge."""
@@ -83,6 +86,10 @@ def large_scales_of(
     last = max(each.reach for each in targets if each.weight)
     low, high = last + 2 * tether.max_displacement, min(_FURTHEST * last, engine.structure.widths.min() / 2)
     if high < 1.1 * low:
+        log.info(
+            "tether %g is too long, for these bins or this box, to keep ξ beyond them",
+            tether.max_displacement,
+        )
         return None
     name = f"tether {tether.max_displacement:g} on the large scales"
     return LargeScales(name, low, float(high), cost * tether.weight, engine)

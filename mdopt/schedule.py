@@ -6,7 +6,9 @@ so each stage leaves the next one only short moves to make.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+
+import numpy as np
 
 from mdopt import annealing
 from mdopt.problem import Problem
@@ -14,9 +16,12 @@ from mdopt.restraints.base import THERMAL
 from mdopt.restraints.energy import Energy
 from mdopt.stage import ANNEAL, BLURS, FINAL, Stage
 from mdopt.targets.base import Comparison
+from mdopt_kernels.interface import Array
 
 WINDOW = 10
 """A coarse stage is judged on this many evaluations."""
+LONGEST = 300
+"""It takes no more than this many, whatever the budget."""
 
 
 def plan(problem: Problem) -> list[Stage]:
@@ -35,9 +40,30 @@ def stride(problem: Problem, stage: Stage) -> float:
     return problem.structure.spacing * max(2 * stage.blur, 0.02)
 
 
+def step_scales(problem: Problem) -> Callable[[Array], Array] | None:
+    """On logarithmic bins, the (N, 1) share of the stride that suits each particle at given positions.
+
+    A close pair matters as much as a distant one there, and must move as much less. So must a heavy particle,
+    whose pairs can empty or overfill a bin on their own.
+    """
+    shortest = min((each.shortest_scale for each in problem.targets if each.shortest_scale), default=None)
+    if shortest is None:
+        return None
+    backend, weights, furthest = problem.backend, problem.structure.weights, 0.5 * problem.structure.spacing
+    lightness: Array = 1.0
+    if weights is not None:
+        lightness = backend.to_device(1 / np.maximum(np.abs(weights) / np.abs(weights).mean(), 1))
+
+    def scales(positions: Array) -> Array:
+        nearest = problem.engine.neighbours(positions, furthest).nearest()
+        return (lightness * backend.xp.maximum(nearest, min(shortest, furthest)) / furthest)[:, None]
+
+    return scales
+
+
 def allowance(stages_left: int, evaluations_left: int) -> int:
     """The most evaluations that a coarse stage may take, leaving the later ones their share."""
-    return max(1, min(evaluations_left * 2 // (stages_left + 2), 300))
+    return max(1, evaluations_left * 2 // (stages_left + 2))
 
 
 def yardstick(problem: Problem, loss: float, comparisons: Iterable[Comparison]) -> float:

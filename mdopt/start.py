@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import math
 from dataclasses import replace
 
@@ -13,9 +12,10 @@ from mdopt.config.schema import StructureConfig
 from mdopt.errors import InputError
 from mdopt.io.checks import checked
 from mdopt.io.geometry import box_matrix
+from mdopt.io.joining import join
 from mdopt.io.structures import read_structure
 from mdopt.limits import check_particle_count
-from mdopt.structure import UNNAMED, Structure
+from mdopt.structure import Structure
 from mdopt.units import conversion, normalise
 
 _GRAMS_PER_DALTON = 1.66053906660e-24
@@ -50,36 +50,7 @@ def _read(config: StructureConfig) -> Structure:
             file, frame=config.frame, group=group, types=types, box=config.box, length_unit=unit
         )
         sets.append((group if group and len(set(groups)) > 1 else file.stem, part))
-    return sets[0][1] if count == 1 else _join(sets, config.types or {})
-
-
-def _join(sets: list[tuple[str, Structure]], renamed: dict[str, str]) -> Structure:
-    """Several sets of particles in one box. Those with no species take their set's label as one."""
-    first = sets[0][1]
-    labels = [[label if name == UNNAMED else name for name in part.names] for label, part in sets]
-    if unknown := set(renamed) - set(itertools.chain(*labels)):
-        raise InputError(f"[structure]: `types` renames {min(unknown)!r}, but the species are {labels}.")
-    labels = [[renamed.get(name, name) for name in names] for names in labels]
-    names = tuple(dict.fromkeys(itertools.chain(*labels)))
-    for label, part in sets:
-        if part.box.shape != first.box.shape or not np.allclose(
-            part.box, first.box, 1e-6, 1e-9 * first.spacing
-        ):
-            raise InputError(
-                f"[structure]: {label} and {sets[0][0]} have different boxes. Set `box` for both."
-            )
-    parts = [part for _, part in sets]
-    types = [
-        np.array([names.index(n) for n in own], np.int32)[p.types]
-        for own, p in zip(labels, parts, strict=True)
-    ]
-    weights = None
-    if any(part.weights is not None for part in parts):
-        weights = np.concatenate(
-            [np.ones(part.count) if part.weights is None else part.weights for part in parts]
-        )
-    positions = np.concatenate([part.positions for part in parts])
-    return replace(first, positions=positions, names=names, types=np.concatenate(types), weights=weights)
+    return sets[0][1] if count == 1 else join(sets, config.types or {}, "[structure]")
 
 
 def _draw(config: StructureConfig, random: np.random.Generator) -> Structure:

@@ -22,6 +22,8 @@ class State:
     stage: str = ""
     stage_start: int = 0
     """The evaluations done when the stage began."""
+    settled: int = 0
+    """How many stages, from the first, ran their course without being cut short by the budget."""
     losses: list[float] = field(default_factory=list)
     """The last few of this stage."""
     next_recount: int = 0

@@ -22,7 +22,7 @@ def command(
     source: Path,
     output: Path,
     frame: int,
-    group: str | None,
+    group: tuple[str, ...],
     types: str | None,
     box: str | None,
     overwrite: bool,

@@ -53,7 +53,7 @@ def command(
 ) -> None:
     """Compute a structure's curve from its exact distances.
 
-    The table is a valid target as it stands.
+    The table is a target of the same kind as it stands.
     """
     from mdopt.bins import Bins
     from mdopt.devices import choose_backend, device_errors
@@ -63,7 +63,7 @@ def command(
 
     bins = Bins.parse(keys["bins"], keys["log"], "--bins")
     parse_frames(keys["frames"], "--frames")
-    config = _as_target(structure, keys, overrides)
+    config = _as_target(structure, keys | {"group": list(keys["group"]) or None}, overrides)
     if output:
         check_output(output, overwrite=overwrite, inputs=[structure])
     with device_errors():

@@ -28,7 +28,10 @@ overrides = click.option(
     help="Change a key of the config, as in --set fit.max_evaluations=50.",
 )
 group = click.option(
-    "--group", metavar="NAME", help="The particles to take, where an HDF5 file has several sets."
+    "--group",
+    metavar="NAME",
+    multiple=True,
+    help="The particles to take, where an HDF5 file has several sets. Repeat it to join some.",
 )
 overwrite = click.option("--overwrite", is_flag=True, help="Replace the output if it exists.")
 device = click.option("--device", type=click.Choice(["auto", "cpu", "cuda"]), help="Where to compute.")

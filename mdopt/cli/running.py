@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import click
 
 from mdopt.cli import options
+from mdopt.errors import InputError
 from mdopt.runs.signals import INTERRUPTED, Interruptions
 
 if TYPE_CHECKING:
@@ -49,6 +50,7 @@ def run(
     """Do the job that `prepare` makes with the overrides. `suffix` ends the stem of the default output."""
     with Interruptions() as interruptions:  # before the slow imports, so that an early signal counts too
         from mdopt.io.atomic import check_output
+        from mdopt.io.formats import by_suffix
         from mdopt.runs.loop import run_job
         from mdopt.runs.team import assemble
 
@@ -56,6 +58,10 @@ def run(
             job, config = prepare(options.with_compute(overrides, device, threads))
             usual = config.output.file or Path(f"{source.stem}.h5md")
             path = output or (usual.parent / f"{usual.stem}{suffix}.h5md" if suffix else usual)
+            if by_suffix(path) not in (None, "h5md", "hdf5"):
+                raise InputError(
+                    f"{path}: the output is always H5MD. End its name in .h5md; `mdopt convert` makes other formats of it."
+                )
             team.lead(lambda: check_output(path, overwrite=True, inputs=[source, *config.inputs]))
             outcome = run_job(job, config, path, interruptions, team, resume, overwrite, quiet)
     if team.leads:

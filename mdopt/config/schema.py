@@ -7,7 +7,18 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from mdopt.config.fields import Box, Count, Duration, File, NotNegative, Positive, Section, Species, Whole
+from mdopt.config.fields import (
+    Box,
+    Count,
+    Duration,
+    File,
+    Groups,
+    NotNegative,
+    Positive,
+    Section,
+    Species,
+    Whole,
+)
 from mdopt.config.restraints import CodeConfig, RestraintConfig
 from mdopt.config.targets import TargetConfig
 
@@ -15,7 +26,7 @@ from mdopt.config.targets import TargetConfig
 class StructureConfig(Section):
     file: File | Annotated[list[File], Field(min_length=1)] | None = None
     frame: Whole = -1
-    group: str | Annotated[list[str], Field(min_length=1)] | None = None
+    group: Groups | None = None
     repeat: list[Count] | None = None
     types: dict[str, Species] | None = None
     box: Box | None = None

@@ -6,7 +6,18 @@ from typing import Literal, Self
 
 from pydantic import model_validator
 
-from mdopt.config.fields import Box, Count, File, NotNegative, Number, Pair, Positive, Section, Species
+from mdopt.config.fields import (
+    Box,
+    Count,
+    File,
+    Groups,
+    NotNegative,
+    Number,
+    Pair,
+    Positive,
+    Section,
+    Species,
+)
 
 Kind = Literal["g(r)", "xi(r)", "G(r)", "D(r)", "T(r)", "J(r)", "S(Q)", "S(Q)-1", "F(Q)"]
 Loss = Literal["squares", "absolute", "poisson"]
@@ -47,7 +58,7 @@ class TargetConfig(Section):
     bins: str | list[NotNegative] | None = None
     log: bool = False
     frames: str | None = None
-    group: str | None = None
+    group: Groups | None = None
     box: Box | None = None
     types: dict[str, Species] | None = None
 

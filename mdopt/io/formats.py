@@ -32,12 +32,15 @@ _SIGNS = {
 }
 
 
+def by_suffix(path: Path) -> str | None:
+    return next((kind for kind, suffixes in SUFFIXES.items() if path.suffix.lower() in suffixes), None)
+
+
 def by_name(path: Path) -> str | None:
     """The format that a file's name implies, compression aside."""
     name = Path(path.stem if path.suffix.lower() in COMPRESSORS else path.name)
-    for kind, suffixes in SUFFIXES.items():
-        if name.suffix.lower() in suffixes:
-            return kind
+    if kind := by_suffix(name):
+        return kind
     if re.search("POSCAR|CONTCAR", name.name.upper()):
         return "poscar"
     return "lammps_data" if name.name.startswith("data.") and name.suffix not in (".txt", ".csv") else None

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
 import logging
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from mdopt.io import formats
 from mdopt.io.checks import check_values, checked
 from mdopt.io.frame import Frame, Request
 from mdopt.io.geometry import box_matrix
+from mdopt.io.joining import join
 from mdopt.structure import UNNAMED, Structure
 from mdopt.units import conversion, normalise
 
@@ -40,31 +42,44 @@ def read_structure(
     path: str | Path,
     *,
     frame: int = -1,
-    group: str | None = None,
+    group: str | Sequence[str] | None = None,
     types: Mapping[str, str] | None = None,
     box: Any = None,
     length_unit: str | None = None,
 ) -> Structure:
     """One frame of a file.
 
-    `types` renames species. `box` supplies or replaces the box, in the unit of the result. Lengths are
-    converted to `length_unit` where the file states a unit that allows it; otherwise it names their unit.
+    Several groups are joined. `types` renames species. `box` supplies or replaces the box, in the unit of the
+    result. Lengths are converted to `length_unit` where the file states a unit that allows it; otherwise it
+    names their unit.
     """
-    (structure,) = _structures(Request(Path(path), frame, group), types, box, length_unit)
+    (structure,) = read_frames(path, frame, group=group, types=types, box=box, length_unit=length_unit)
     return structure
 
 
 def read_frames(
     path: str | Path,
-    frames: slice,
+    frames: int | slice,
     *,
-    group: str | None = None,
+    group: str | Sequence[str] | None = None,
     types: Mapping[str, str] | None = None,
     box: Any = None,
     length_unit: str | None = None,
 ) -> Iterator[Structure]:
     """Several frames, each read when it is asked for; the keywords are those of `read_structure`."""
-    return _structures(Request(Path(path), frames, group), types, box, length_unit)
+    if group is None or isinstance(group, str) or len(group) < 2:
+        only = group if isinstance(group, str) else next(iter(group or ()), None)
+        yield from _structures(Request(Path(path), frames, only), types, box, length_unit)
+        return
+    if len(set(group)) < len(group):
+        raise InputError(f"{path}: a group is named twice. Name each once.")
+    streams = [_structures(Request(Path(path), frames, each), None, box, length_unit) for each in group]
+    for parts in itertools.zip_longest(*streams):
+        if any(part is None for part in parts):
+            raise InputError(
+                f"{path}: the groups differ in their number of frames. Choose frames that all have."
+            )
+        yield join(list(zip(group, parts, strict=True)), types or {}, str(path))
 
 
 def read_molecule(path: str | Path) -> tuple[list[str], np.ndarray]:
@@ -125,8 +140,8 @@ def _geometry(frame: Frame, box: Any, factor: float, source: str) -> tuple[np.nd
     if box is None:
         if frame.box is None:
             raise InputError(
-                f"{source} states no box. Add one to the file, or give its lengths as `box` under "
-                "[structure] in a config, or to `mdopt convert --box`."
+                f"{source} states no box. Add one to the file, or give its lengths: as `box` beside `file` in "
+                "a config, with `mdopt measure --set box=L`, or with `mdopt convert --box L`."
             )
         return positions, box_matrix(frame.box, positions.shape[1], source) * factor
     if np.ndim(np.array(box, object)) and len(box) == 2 and not np.ptp(positions[:, 2:], axis=0).any():

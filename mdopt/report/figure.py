@@ -17,7 +17,7 @@ from matplotlib.figure import Figure
 
 from mdopt.report import panels, picture
 from mdopt.report.geometry import Geometry
-from mdopt.report.study import Study
+from mdopt.report.study import Fitted, Study
 from mdopt.report.style import encode, joined, plain
 
 log = logging.getLogger(__name__)
@@ -56,8 +56,7 @@ def render(study: Study, geometry: Geometry, kind: str) -> bytes:
     for fitted, (row, column) in zip(targets, itertools.product(range(upper_rows), (0, 1)), strict=False):
         top = upper.add_subplot(grid[2 * row, column])
         bottom = upper.add_subplot(grid[2 * row + 1, column], sharex=top)
-        rw = np.mean([each.rw for each in fitted.curves])
-        title = f"{plain(fitted.name, 26)}, {'mean ' * (study.kind == 'batch')}Rw {rw:.3g}"
+        title = f"{plain(fitted.name, 26)}, {'mean ' * (study.kind == 'batch')}{_misfit(fitted)}"
         fill(top, title, partial(panels.target, bottom=bottom, fitted=fitted, geometry=geometry))
     if picture_above:
         fill(upper.add_subplot(grid[-2:, len(targets) % 2 :]), *pictured)
@@ -67,6 +66,12 @@ def render(study: Study, geometry: Geometry, kind: str) -> bytes:
         row, column = divmod(number, columns)
         fill(lower.add_subplot(grid[row, column:] if panel is small[-1] else grid[row, column]), *panel)
     return encode(figure, kind)
+
+
+def _misfit(fitted: Fitted) -> str:
+    if fitted.logarithmic:
+        return f"worst bin {np.mean([each.worst_bin or 0 for each in fitted.curves]):.2g} √count"
+    return f"Rw {np.mean([each.rw for each in fitted.curves]):.3g}"
 
 
 def _small_panels(study: Study, geometry: Geometry) -> list[Panel]:

@@ -18,7 +18,7 @@ from mdopt_kernels.interface import Array
 
 
 class FitJob:
-    limit = "fit.max_evaluations"
+    for_more = "lower a tolerance that it has met, or else raise fit.max_evaluations"
     budget: int | None
 
     def has_work_left(self, path: Path, saved: Checkpoint, wanted: Provenance) -> bool:

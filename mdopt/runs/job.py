@@ -25,10 +25,10 @@ class Entry(NamedTuple):
 
 
 class Job(Protocol):
-    """Before `begin`, only `limit` and `has_work_left` may be used."""
+    """Before `begin`, only `for_more` and `has_work_left` may be used."""
 
-    limit: str
-    """The setting to raise to get more of a finished job."""
+    for_more: str
+    """What the user can do to get more of a finished job."""
     state: State
     budget: int | None
     """The most evaluations that it may take, if that is known."""

@@ -60,7 +60,7 @@ def run_job(
 
         provenance, saved = team.lead(begin)
         if saved is not None and not job.has_work_left(path, saved, provenance):
-            log.info("%s is finished and is left as it is. Raise %s to carry on.", path, job.limit)
+            log.info("%s is finished and is left as it is. To carry on, %s.", path, job.for_more)
             return Outcome(True, f"{saved.record.summary}\noutput: {path}")
         problem = Problem(config, team.backend(config.compute))
         check_memory(problem)

@@ -137,6 +137,12 @@ def open_output(path: str | Path) -> Iterator[h5py.File]:
     if not Path(path).is_file():
         raise InputError(f"{path}: there is no such file. Name the output of a fit.")
     try:
+        with Path(path).open("rb") as stream:
+            start = stream.read(4)
+        if len(start) == 4 and start != b"\x89HDF":
+            raise InputError(
+                f"{path} is not HDF5, so not the output of a fit. Name one that `mdopt fit` wrote."
+            )
         with h5py.File(path, "r", locking=False) as file:
             ours = member(file, "mdopt")
             if ours is None or "status" not in ours.attrs:

@@ -24,7 +24,7 @@ from mdopt_kernels.interface import Array
 
 
 class SampleJob:
-    limit = "--count"
+    for_more = "raise --count"
     budget: int | None = None
 
     def __init__(self, count: int) -> None:

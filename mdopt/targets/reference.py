@@ -7,6 +7,7 @@ from dataclasses import replace
 from mdopt.bins import Bins
 from mdopt.config.targets import TargetConfig
 from mdopt.errors import InputError
+from mdopt.io import formats
 from mdopt.io.curves import read_curve
 from mdopt.limits import check_cutoff
 from mdopt.pairs import Engine
@@ -19,6 +20,11 @@ from mdopt.targets.scattering.settings import default_r_max, stated_by, with_hea
 
 def read_reference(config: TargetConfig, engine: Engine) -> tuple[TargetConfig, Rows, Whole]:
     structure, source = engine.structure, str(config.file)
+    if formats.by_suffix(config.file) not in (None, "lammps_data"):  # tables end in .data too
+        raise InputError(
+            f"{source} is named as a structure, not a table. Give the target `bins` to measure it on, "
+            "or rename a table to end in .dat."
+        )
     curve = read_curve(config.file, config.columns)
     factor = length_factor(curve, structure, source)
     # A plain g(r) stays one, whatever program's header stands above it.

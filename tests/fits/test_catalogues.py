@@ -107,8 +107,9 @@ def test_one_set_is_fitted_around_a_fixed_one(tmp_path):
     assert worst_bin(exact_pairs(halos, SIDE, EDGES, end[3000:]), wanted) < 2
 
 
-def test_weighted_points(tmp_path):
-    weights, xi = np.random.default_rng(0).uniform(5, 15, COUNT), power_law(EDGES)
+@pytest.mark.parametrize("spread", [0.3, 1])
+def test_weighted_points(tmp_path, spread):
+    weights, xi = np.random.default_rng(0).lognormal(2, spread, COUNT), power_law(EDGES)
     end = mdopt.fit(
         survey(tmp_path, xi, write_start(tmp_path, uniform(COUNT, SIDE), SIDE, weights=weights))
     ).positions
@@ -124,6 +125,17 @@ def test_another_catalogue_as_the_reference(tmp_path):
     end = mdopt.fit(load(tmp_path, structure=structure, target=[target], fit={"tolerance": 0.02})).positions
     wanted = exact_g(clustered(count=5000), SIDE, edges) * math.comb(COUNT, 2) * shares(edges, SIDE)
     assert worst_bin(exact_pairs(end, SIDE, edges), wanted) < 1
+
+
+def test_two_groups_of_a_snapshot_are_measured_against_each_other(tmp_path):
+    halos, galaxies, edges = clustered()[::2], clustered()[1::2], np.geomspace(0.2, 40, 7)
+    with h5py.File(tmp_path / "snapshot.hdf5", "w") as file:
+        file.create_group("Header").attrs["BoxSize"] = SIDE
+        file["PartType1/Coordinates"], file["PartType4/Coordinates"] = halos, galaxies
+    sets = "--group", "PartType1", "--group", "PartType4", "--pair", "PartType1", "PartType4"
+    table = measured(tmp_path / "snapshot.hdf5", "--bins", "0.2:40:6", "--log", *sets)
+    assert np.array_equal(table[:, 4], exact_pairs(halos, SIDE, edges, galaxies))
+    np.testing.assert_allclose(table[:, 1], exact_g(halos, SIDE, edges, galaxies), rtol=1e-9)
 
 
 def test_an_unclustered_catalogue_measures_zero(tmp_path):

@@ -147,6 +147,14 @@ def test_a_raised_budget_carries_on_and_a_spent_one_does_not(here):
     assert read_record("small.h5md").evaluations == 9
 
 
+def test_a_raised_budget_repeats_the_stages_that_a_short_one_cut_off(here):
+    fit(*settings(fit__tolerance=0.03, fit__max_evaluations=4))
+    fit(*settings(fit__tolerance=0.03, fit__max_evaluations=400), "--resume")
+    record = read_record("small.h5md")
+    assert record.stages[int(record.history[4, 1])] == "coarse 1"
+    assert record.stop_reason == "tolerance"
+
+
 def truncate(path):
     path.write_bytes(path.read_bytes()[:-3000])
 

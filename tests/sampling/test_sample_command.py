@@ -96,7 +96,7 @@ def test_nothing_is_replaced_unasked_and_a_higher_count_adds_frames(here, hurrie
     first, content = frames(OUTPUT), (here / OUTPUT).read_bytes()
     for result, message in (
         (sample(1, *hurried, status=2), "--overwrite"),
-        (sample(1, *hurried, "--resume"), "Raise --count"),
+        (sample(1, *hurried, "--resume"), "raise --count"),
         (sample(2, *hurried, "--resume", "--set", "seed=5", status=2), "`seed` was 1"),
         (sample(1, "--resume", "--overwrite", status=2), "Give one of them"),
         (sample(0, status=2), "--count"),
