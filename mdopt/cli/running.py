@@ -60,7 +60,8 @@ def run(
             path = output or (usual.parent / f"{usual.stem}{suffix}.h5md" if suffix else usual)
             if by_suffix(path) not in (None, "h5md", "hdf5"):
                 raise InputError(
-                    f"{path}: the output is always H5MD. End its name in .h5md; `mdopt convert` makes other formats of it."
+                    f"{path}: the output is always H5MD. End its name in .h5md; "
+                    "`mdopt convert` makes other formats of it."
                 )
             team.lead(lambda: check_output(path, overwrite=True, inputs=[source, *config.inputs]))
             outcome = run_job(job, config, path, interruptions, team, resume, overwrite, quiet)

@@ -96,7 +96,6 @@ def test_the_option_beats_the_config_whose_paths_start_from_its_own_folder(here,
         (["--kind", "xi(r)"], "--target"),
         (["--set", "fit.tolerence=1"], "tolerance"),
         (["--set", "target.0.file=gone.dat"], "gone.dat"),
-        (["--set", "target.0.file=frames.xyz"], "`bins`"),
         (["--set", 'target.0.pair=["Ar","Xe"]'], "Xe"),
     ],
 )
@@ -106,6 +105,11 @@ def test_bad_input_leaves_everything_as_it_was(here, arguments, words):
     assert words in result.stderr
     assert not result.stdout
     assert {path: path.read_bytes() for path in here.iterdir()} == before
+
+
+def test_a_structure_is_not_taken_for_a_table(here):
+    (here / "frame.xyz").write_text("2\n\nAr 1 1 1\nAr 2 2 2\n")
+    assert "`bins`" in fit("--set", "target.0.file=frame.xyz", status=2).stderr
 
 
 def test_a_result_is_replaced_only_when_asked_and_only_by_a_fit_that_starts(here):
