@@ -10,8 +10,17 @@ from mdopt_kernels.cpu.permute import prefetch, read_rows, unpack
 from mdopt_kernels.cpu.queue import QUEUE, Queue, collect, position, read_hit, separation
 from mdopt_kernels.cpu.radial import Radial, locate, look_ahead
 from mdopt_kernels.cpu.shares import ABSENT, Shares
-from mdopt_kernels.cpu.vector import keep, lane_count, lanes_of, load, maximum, splat, store, total
-from mdopt_kernels.cpu.walk import BATCH_ROOM, COLUMN, PIECES, TILE_START, TILE_STOP, Walk, next_batch
+from mdopt_kernels.cpu.vector import lane_count, lanes_of, load, maximum, splat, store, total
+from mdopt_kernels.cpu.walk import (
+    BATCH_ROOM,
+    COLUMN,
+    PIECES,
+    TILE_START,
+    TILE_STOP,
+    Walk,
+    next_batch,
+    piece_of,
+)
 
 MERGE_BLOCK = 512
 
@@ -70,16 +79,11 @@ def _spill(walk: Walk, pushes: np.ndarray, windows: np.ndarray, offsets: np.ndar
     """Add what the batch's particles received to the window, and clear it."""
     lanes, stride, slot = lanes_of(pushes), windows.shape[1], 0
     for piece in range(walk.at[PIECES]):
-        place, length = offsets[walk.pieces[piece, 0]] + walk.pieces[piece, 1], walk.pieces[piece, 2]
-        for done in range(0, length, lanes):
-            inside = (1 << min(length - done, lanes)) - 1
-            for axis in range(3):
-                _add(
-                    windows,
-                    axis * stride + place + done,
-                    keep(load(pushes, axis * BATCH_ROOM + slot + done), inside),
-                )
-        slot += length
+        column, start, chosen = piece_of(walk, piece)
+        place = offsets[np.uint64(column)] + start
+        for axis in range(3):
+            _add(windows, axis * stride + place, unpack(load(pushes, axis * BATCH_ROOM + slot), chosen))
+        slot += lane_count(chosen)
     for done in range(0, slot, lanes):
         for axis in range(3):
             store(pushes, axis * BATCH_ROOM + done, 0)

@@ -12,7 +12,7 @@ from mdopt_kernels.cpu.layout import LARGEST_TILE, squared_threshold
 from mdopt_kernels.cpu.queue import QUEUE, Queue, channels, collect, read_hit
 from mdopt_kernels.cpu.sums import Sums, carry
 from mdopt_kernels.cpu.vector import first_lane, lanes_of, store
-from mdopt_kernels.cpu.walk import BATCH, PIECES, TILE_START, TILE_STOP, Walk, next_batch
+from mdopt_kernels.cpu.walk import BATCH, PIECES, TILE_START, TILE_STOP, Walk, next_batch, piece_of
 
 COUNT_ONE = 2**40
 MOST_PER_BATCH = LARGEST_TILE * BATCH
@@ -81,9 +81,10 @@ def list_some(
     while count + MOST_PER_BATCH <= vectors.shape[1] and next_batch(cells, walk):
         slot = 0
         for piece in range(walk.at[PIECES]):
-            for offset in range(walk.pieces[piece, 2]):
-                sources[slot] = walk.pieces[piece, 1] + offset
-                slot += 1
+            _, start, chosen = piece_of(walk, piece)
+            while chosen:
+                sources[slot] = start + first_lane(chosen)
+                chosen, slot = chosen & (chosen - 1), slot + 1
         for home in range(walk.at[TILE_START], walk.at[TILE_STOP]):
             for hit in range(collect(cells, walk, home, queue, 0, 0)[1]):
                 first, chosen = read_hit(queue, hit)

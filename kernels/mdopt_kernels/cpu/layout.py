@@ -100,7 +100,7 @@ def _plan(
     density = max(count, 1) / sides.prod()
 
     # Larger tiles spread the cost of gathering; smaller ones try fewer pairs in vain.
-    tile_size = 12 if density * cutoff**dimensions < 200 or MOST_LANES < 16 else 16
+    tile_size = 12 if density * cutoff**dimensions < 200 or MOST_LANES < 16 else 20
     cube = (tile_size / density) ** (1 / dimensions)
     emptiest = (2 * tile_size / (density * sides[-1])) ** (1 / (dimensions - 1))
     width = max(cutoff / max(1, round(cutoff / cube)), emptiest)

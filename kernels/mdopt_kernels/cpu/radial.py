@@ -12,6 +12,7 @@ from mdopt_kernels.cpu.layout import Layout
 from mdopt_kernels.cpu.permute import prefetch_rows
 from mdopt_kernels.cpu.queue import Queue, channels
 from mdopt_kernels.cpu.vector import (
+    MOST_LANES,
     as_real,
     lanes_of,
     load,
@@ -25,6 +26,8 @@ from mdopt_kernels.cpu.vector import (
 from mdopt_kernels.grid import MOMENTS, Grid
 
 ROOT_TWO = math.sqrt(2)
+# Processors with the wider vectors have the larger second-level caches.
+_CACHED_BYTES = 2**21 if MOST_LANES == 16 else 2**19
 
 
 class Radial(NamedTuple):
@@ -89,5 +92,5 @@ def locate(radial: Radial, queue: Queue, queued: int, has_species: bool) -> None
 @inlined
 def look_ahead(table: np.ndarray, queue: Queue, slot: int, queued: int) -> None:
     """Where a table outgrows the second-level cache, fetch its rows a few dozen pairs early."""
-    if table.size * table.itemsize > 2**19:
+    if table.size * table.itemsize > _CACHED_BYTES:
         prefetch_rows(table, queue.starts, min(slot + 32, queued))

@@ -2,8 +2,8 @@
 
 Up to a few dozen consecutive particles of a column form a *tile*. Its possible partners lie in a few
 contiguous *runs* of the sorted particles, from half of the surrounding columns so that each pair is met
-once. The runs are copied, with their image shifts applied, into a *batch* that fits the first-level
-cache; inner loops are then long and hold no periodic logic. A pass reads:
+once. Those within reach of the tile's bounding box are copied, with their image shifts applied, into a
+*batch* that fits the first-level cache; inner loops are then long and hold no periodic logic. A pass reads:
 
     while next_batch(cells, walk):
         for home in range(walk.at[TILE_START], walk.at[TILE_STOP]):
@@ -13,14 +13,25 @@ cache; inner loops are then long and hold no periodic logic. A pass reads:
 from __future__ import annotations
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from mdopt_kernels.cpu.cells import Cells, bins_of, write_coordinate
 from mdopt_kernels.cpu.compile import helper, inlined
 from mdopt_kernels.cpu.layout import HEIGHTS, Layout, aligned
-from mdopt_kernels.cpu.vector import MOST_LANES, lanes_of, load, store
+from mdopt_kernels.cpu.permute import pack
+from mdopt_kernels.cpu.vector import (
+    MOST_LANES,
+    as_real,
+    lane_count,
+    lanes_of,
+    load,
+    maximum,
+    minimum,
+    splat,
+    store,
+)
 
 BATCH = 1024
 BATCH_ROOM = BATCH + 2 * MOST_LANES
@@ -41,7 +52,7 @@ class Walk(NamedTuple):
     shifts: np.ndarray
     """(·, 3) for each run."""
     pieces: np.ndarray
-    """(·, 3) the parts of runs in the batch, in order: column, start, length."""
+    """(·, 3) the vectors that the batch was taken from, in order: column, start, the lanes taken."""
     x: np.ndarray
     y: np.ndarray
     z: np.ndarray
@@ -132,6 +143,23 @@ def _next_tile(cells: Cells, walk: Walk) -> None:
     at[TILE_START], at[TILE_STOP], at[RUN], at[RUNS] = start, stop, 0, runs
 
 
+@inlined
+def _extent(coordinates: np.ndarray, start: int, stop: int) -> tuple[Any, Any]:
+    """The lowest and highest of a tile, found by differences because integer coordinates wrap."""
+    first = splat(coordinates, coordinates[np.uint64(start)])
+    low = high = first - first
+    for particle in range(start + 1, stop):
+        offset = splat(coordinates, coordinates[np.uint64(particle)]) - first
+        low, high = minimum(low, offset), maximum(high, offset)
+    return first + low, first + high
+
+
+@inlined
+def _squared_gap(coordinate: Any, extent: tuple[Any, Any]) -> Any:
+    gap = as_real(maximum(maximum(extent[0] - coordinate, coordinate - extent[1]), 0))
+    return gap * gap
+
+
 @helper
 def next_batch(cells: Cells, walk: Walk) -> bool:
     """Gather the next batch of candidates, for this tile or the next. False when the walk is over."""
@@ -142,28 +170,35 @@ def next_batch(cells: Cells, walk: Walk) -> bool:
             return False
         _next_tile(cells, walk)
 
-    run, runs, size, pieces = at[RUN], at[RUNS], 0, 0
-    while run < runs and size < BATCH:
-        start = walk.runs[run, 1]
-        length = min(walk.runs[run, 2] - start, BATCH - size)
+    tile, limit = (at[TILE_START], at[TILE_STOP]), cells.layout.reach**2
+    along_x, along_y, along_z = _extent(cells.x, *tile), _extent(cells.y, *tile), _extent(cells.z, *tile)
+    run, runs, size, pieces = np.uint64(at[RUN]), np.uint64(at[RUNS]), 0, np.uint64(0)
+    while run < runs and size <= BATCH - lanes:
+        column, start, stop = walk.runs[run, 0], walk.runs[run, 1], walk.runs[run, 2]
         shift_x, shift_y, shift_z = walk.shifts[run, 0], walk.shifts[run, 1], walk.shifts[run, 2]
-        for offset in range(0, length, lanes):
-            store(walk.x, size + offset, load(cells.x, start + offset) + shift_x)
-            store(walk.y, size + offset, load(cells.y, start + offset) + shift_y)
-            store(walk.z, size + offset, load(cells.z, start + offset) + shift_z)
+        while start < stop and size <= BATCH - lanes:
+            x, y = load(cells.x, start) + shift_x, load(cells.y, start) + shift_y
+            z = load(cells.z, start) + shift_z
+            gap = _squared_gap(x, along_x) + _squared_gap(y, along_y) + _squared_gap(z, along_z)
+            chosen = (gap < limit) & (1 << min(stop - start, lanes)) - 1
+            store(walk.x, size, pack(x, chosen))
+            store(walk.y, size, pack(y, chosen))
+            store(walk.z, size, pack(z, chosen))
             if len(cells.species):
-                store(walk.species, size + offset, load(cells.species, start + offset))
+                store(walk.species, size, pack(load(cells.species, start), chosen))
             if len(cells.weights):
-                store(walk.weights, size + offset, load(cells.weights, start + offset))
-        walk.pieces[pieces, 0], walk.pieces[pieces, 1], walk.pieces[pieces, 2] = (
-            walk.runs[run, 0],
-            start,
-            length,
-        )
-        size, pieces = size + length, pieces + 1
-        walk.runs[run, 1] = start + length
-        run += start + length == walk.runs[run, 2]
+                store(walk.weights, size, pack(load(cells.weights, start), chosen))
+            walk.pieces[pieces, 0], walk.pieces[pieces, 1], walk.pieces[pieces, 2] = column, start, chosen
+            start, size, pieces = start + lanes, size + lane_count(chosen), pieces + np.uint64(chosen != 0)
+        walk.runs[run, 1] = start
+        run += np.uint64(start >= stop)
     # The last vector is filled up with particles too far away to count.
     store(walk.x, size, cells.x[at[TILE_START]] + 2**31)
     at[RUN], at[SIZE], at[PIECES] = run, size, pieces
     return True
+
+
+@inlined
+def piece_of(walk: Walk, number: int) -> tuple[int, int, int]:
+    row = np.uint64(number)
+    return walk.pieces[row, 0], walk.pieces[row, 1], walk.pieces[row, 2]
