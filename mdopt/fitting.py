@@ -98,7 +98,8 @@ class Fit:
             self._review_progress()
         elif (has_run := self._has_run_its_course(stage)) or self._is_out_of_time(stage):
             number = self.stages.index(stage)
-            state.settled += has_run and state.settled == number
+            if has_run and state.settled == number:
+                state.settled += 1
             following = self.stages[number + 1]
             self._enter(FINAL if following == ANNEAL and not self._should_anneal() else following)
 

@@ -11,9 +11,9 @@ from mdopt import molecules
 from mdopt.config.schema import StructureConfig
 from mdopt.errors import InputError
 from mdopt.io.checks import checked
+from mdopt.io.frame import Request
 from mdopt.io.geometry import box_matrix
-from mdopt.io.joining import join
-from mdopt.io.structures import read_structure
+from mdopt.io.structures import read_sets
 from mdopt.limits import check_particle_count
 from mdopt.structure import Structure
 from mdopt.units import conversion, normalise
@@ -42,15 +42,10 @@ def _read(config: StructureConfig) -> Structure:
             "[structure]: `file` and `group` differ in length. Give one group, or one for each file."
         )
     count = max(len(config.files), len(groups))
-    sets: list[tuple[str, Structure]] = []
-    for file, group in zip((config.files * count)[:count], (groups * count)[:count], strict=True):
-        unit = sets[0][1].length_unit if sets else config.length_unit
-        types = config.types if count == 1 else None
-        part = read_structure(
-            file, frame=config.frame, group=group, types=types, box=config.box, length_unit=unit
-        )
-        sets.append((group if group and len(set(groups)) > 1 else file.stem, part))
-    return sets[0][1] if count == 1 else join(sets, config.types or {}, "[structure]")
+    sets = zip((config.files * count)[:count], (groups * count)[:count], strict=True)
+    requests = [Request(file, config.frame, group) for file, group in sets]
+    (structure,) = read_sets(requests, config.types, config.box, config.length_unit, "[structure]")
+    return structure
 
 
 def _draw(config: StructureConfig, random: np.random.Generator) -> Structure:

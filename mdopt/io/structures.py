@@ -67,19 +67,31 @@ def read_frames(
     length_unit: str | None = None,
 ) -> Iterator[Structure]:
     """Several frames, each read when it is asked for; the keywords are those of `read_structure`."""
-    if group is None or isinstance(group, str) or len(group) < 2:
-        only = group if isinstance(group, str) else next(iter(group or ()), None)
-        yield from _structures(Request(Path(path), frames, only), types, box, length_unit)
-        return
-    if len(set(group)) < len(group):
+    groups: Sequence[str | None] = [group] if isinstance(group, str) else group or [None]
+    if len(set(groups)) < len(groups):
         raise InputError(f"{path}: a group is named twice. Name each once.")
-    streams = [_structures(Request(Path(path), frames, each), None, box, length_unit) for each in group]
-    for parts in itertools.zip_longest(*streams):
+    requests = [Request(Path(path), frames, each) for each in groups]
+    return read_sets(requests, types, box, length_unit, str(path))
+
+
+def read_sets(
+    requests: Sequence[Request], types: Mapping[str, str] | None, box: Any, unit: str | None, source: str
+) -> Iterator[Structure]:
+    """Frame by frame, the sets joined in the unit of the first. Each is labelled by its group or else its file."""
+    if len(requests) == 1:
+        yield from _structures(requests[0], types, box, unit)
+        return
+    by_group = len({each.group for each in requests}) > 1
+    labels = [each.group if each.group and by_group else each.path.stem for each in requests]
+    leading = _structures(requests[0], None, box, unit)
+    first = next(leading)
+    others = [_structures(each, None, box, first.length_unit) for each in requests[1:]]
+    for parts in itertools.zip_longest(itertools.chain([first], leading), *others):
         if any(part is None for part in parts):
             raise InputError(
-                f"{path}: the groups differ in their number of frames. Choose frames that all have."
+                f"{source}: the groups differ in their number of frames. Choose frames that all have."
             )
-        yield join(list(zip(group, parts, strict=True)), types or {}, str(path))
+        yield join(list(zip(labels, parts, strict=True)), types or {}, source)
 
 
 def read_molecule(path: str | Path) -> tuple[list[str], np.ndarray]:

@@ -32,7 +32,7 @@ class Ensemble:
     def judge(self) -> None:
         problem = self._problem
         frames = list(self.frames.values())
-        to_device = self._problem.backend.to_device
+        to_device = problem.backend.to_device
         for number in range(len(self._assessments), len(frames)):
             positions = to_device(frames[number])
             self._assessments.append(assess(problem, positions))

@@ -322,3 +322,13 @@ def test_any_dataset_in_any_place_gives_a_structure_or_a_message(tmp_path_factor
         assert "odd.h5" in str(error)
     else:
         assert structure.positions.shape == (len(structure.species), structure.dimensions)
+
+
+def test_groups_are_joined_in_the_unit_of_the_first(tmp_path):
+    with h5py.File(tmp_path / "sets.h5", "w") as file:
+        for name, unit, factor in ("a", "nm", 1), ("b", "Angstrom", 10):
+            file[f"{name}/positions"], file[f"{name}/box"] = factor * POINTS, factor * 9.0
+            file[f"{name}/positions"].attrs["unit"] = unit
+    joined = read_structure(tmp_path / "sets.h5", group=["a", "b"])
+    assert (joined.names, joined.length_unit) == (("a", "b"), "nm")
+    np.testing.assert_allclose(joined.positions, np.concatenate([POINTS, POINTS]))
