@@ -7,7 +7,9 @@ import numpy as np
 import pytest
 
 import mdopt
+from backends import only
 from fits.cases import exact_g, exact_pairs, load, power_law, shares, uniform, write_start, write_table
+from mdopt.problem import Problem
 from runs import small_fit
 
 COUNT, SIDE, EDGES = 9375, 500.0, np.geomspace(0.01, 50, 11)
@@ -115,6 +117,23 @@ def test_weighted_points(tmp_path, spread):
     ).positions
     mean_product = (weights.sum() ** 2 - (weights**2).sum()) / (COUNT * (COUNT - 1))
     assert worst_bin(exact_pairs(end, SIDE, EDGES, weights=weights) / mean_product, (1 + xi) * EXPECTED) < 1
+
+
+@only("emulated", "cuda")
+def test_a_card_follows_the_cpu_with_weights_and_a_tether(tmp_path, backend):
+    weights = np.random.default_rng(0).lognormal(0, 1, 600)
+    on_cpu = survey(
+        tmp_path,
+        power_law(EDGES),
+        write_start(tmp_path, uniform(600, 200.0), 200.0, weights=weights),
+        restraint=[{"kind": "tether", "max_displacement": 5}],
+        fit={"max_evaluations": 10},
+        compute={"device": "cpu", "precision": "double"},
+    )
+    assert on_cpu.large_scales
+    expected, found = (mdopt.fit(each).positions for each in (on_cpu, Problem(on_cpu.config, backend)))
+    assert np.abs(expected - on_cpu.positions).max() > 1
+    assert found == pytest.approx(expected, abs=1e-4)
 
 
 def test_another_catalogue_as_the_reference(tmp_path):
