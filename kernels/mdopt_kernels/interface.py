@@ -8,13 +8,14 @@ Sums are in fixed point: each pair is right to 2⁻²⁸ of the largest weight s
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
 from mdopt_kernels.grid import Grid
+from mdopt_kernels.shells import Labels, Rule, ShellSums
 from mdopt_kernels.sight import Sight
 
 Array: TypeAlias = Any
@@ -157,6 +158,11 @@ class Backend(Protocol):
 
         Raises FloatingPointError if a coordinate is not finite.
         """
+
+    def shells(
+        self, box: np.ndarray, positions: Array, labels: Labels, rules: Sequence[Rule], precision: Precision
+    ) -> ShellSums:
+        """Search as far as the `rules` reach. Raises FloatingPointError as `search` does."""
 
     def waves(self, orders: np.ndarray, count: int, accuracy: Accuracy) -> Waves:
         """For `count` particles and (M, D) int64 `orders`, which may have either sign and may repeat."""

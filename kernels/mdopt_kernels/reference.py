@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -12,6 +12,8 @@ from mdopt_kernels.direct import DirectWaves
 from mdopt_kernels.grid import MOMENTS, Grid
 from mdopt_kernels.host import HostArrays
 from mdopt_kernels.interface import WHOLE, Accuracy, Listing, Part, Precision, System, channel_of
+from mdopt_kernels.listed_shells import ListedShells
+from mdopt_kernels.shells import Labels, Rule
 from mdopt_kernels.sight import Sight
 
 
@@ -138,6 +140,17 @@ class ReferenceBackend(HostArrays):
         self, system: System, positions: np.ndarray, cutoff: float, precision: Precision, part: Part = WHOLE
     ) -> ReferencePairs:
         return ReferencePairs(system, positions, cutoff, part)
+
+    def shells(
+        self,
+        box: np.ndarray,
+        positions: np.ndarray,
+        labels: Labels,
+        rules: Sequence[Rule],
+        precision: Precision,
+    ) -> ListedShells:
+        pairs = self.search(System(box), positions, max(rule.reach for rule in rules), precision)
+        return ListedShells(pairs.listing(), box, positions, labels, rules)
 
     def waves(self, orders: np.ndarray, count: int, accuracy: Accuracy) -> DirectWaves:
         return DirectWaves(self, orders)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ import numpy as np
 from mdopt_kernels.grid import Grid
 from mdopt_kernels.interface import WHOLE, Accuracy, Backend, Pairs, Part, Precision, System
 from mdopt_kernels.reference import ReferenceBackend
+from mdopt_kernels.shells import SUMS, Bending, Labels, Ranking, Rule, Wall
 from mdopt_kernels.sight import Sight
 
 TOLERANCE: dict[Precision, float] = {"mixed": 1e-4, "double": 1e-8}
@@ -152,6 +153,47 @@ def sighted_disagreement(
 
     found, expected = results(backend), results(ReferenceBackend())
     return {name: _relative(found[name], expected[name]) for name in expected}
+
+
+def shell_cases() -> dict[str, Case]:
+    """Their rules reach as far as the grid. No distances are tied, as those may be ranked either way."""
+    cases, random = hard_cases(), np.random.default_rng(6)
+    reaches = {
+        "liquid": 3.0,
+        "skewed box": 3.0,
+        "two dimensions": 1.6,
+        "needle": 1.25,
+        "clump in a void": 0.8,
+    }
+    return {
+        f"bonds, {name}": replace(
+            cases[name], grid=Grid(reach, 1), species=random.integers(0, 3, len(cases[name].positions))
+        )
+        for name, reach in reaches.items()
+    }
+
+
+def shell_disagreement(backend: Backend, case: Case, precision: Precision) -> dict[str, float]:
+    """The relative errors of rules of every kind, with the particles in seven molecules."""
+    reach, every = case.grid.cutoff, (0, 1, 2)
+    rules: list[Rule] = [
+        Wall(every, every, 0.6 * reach),
+        Wall((0,), (1, 2), reach),
+        Ranking((0, 1), (1,), reach, 2, 0.5 * reach, 0.8 * reach, 0.2, 0.3),
+        Ranking((2,), (0,), 0.9 * reach, 0, 0.5 * reach, 0.7 * reach, 0.1, 1.0),
+        Bending((0,), (1,), (1,), reach, 0.3 * reach, 1.9, 0.2, 4.0, 1.0),
+        Bending((1, 2), (0, 1), (1, 2), 0.8 * reach, 0.1 * reach, 2.1, 0.3, 1.6, 0.0),
+    ]
+    slopes = np.random.default_rng(7).standard_normal((len(rules), SUMS))
+
+    def results(backend: Backend) -> list[np.ndarray]:
+        molecules, positions = map(backend.to_device, (np.arange(len(case.positions)) % 7, case.positions))
+        labels = Labels(case.system(backend).species, len(every), molecules)
+        shells = backend.shells(case.box, positions, labels, rules, precision)
+        return [*shells.sums(), backend.to_host(shells.pullback(slopes))]
+
+    *of_sums, of_gradient = map(_relative, results(backend), results(ReferenceBackend()))
+    return {"sums": max(of_sums), "gradient": of_gradient}
 
 
 def wave_cases() -> dict[str, tuple[Case, np.ndarray]]:

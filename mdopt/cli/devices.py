@@ -65,6 +65,8 @@ def _check(backend: Backend) -> list[str]:
                 for p in limits
             ),
         )
+    for name, case in selftest.shell_cases().items():
+        row(name, *(cell(name, p, selftest.shell_disagreement(backend, case, p), limits[p]) for p in limits))
     row(
         "vector work",
         "",

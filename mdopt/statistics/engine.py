@@ -6,6 +6,7 @@ import numpy as np
 
 from mdopt.errors import InputError
 from mdopt.model.configuration import Configuration
+from mdopt.model.molecules import membership
 from mdopt.model.structure import Structure
 from mdopt.model.supercell import VACANCY
 from mdopt.statistics.weighting import Weighting
@@ -109,6 +110,11 @@ class Engine:
                 "That needs at least two particles, with weights whose sum is above zero."
             )
         return density
+
+    @functools.cached_property
+    def molecules(self) -> Array | None:
+        """(N,) the number of each particle's molecule, if there are any."""
+        return self.backend.to_device(membership(self.structure)) if self.structure.molecules else None
 
     @functools.cached_property
     def molecular_pairs(self) -> tuple[Array, Array]:

@@ -15,11 +15,10 @@ from mdopt.model.structure import Structure
 from mdopt.statistics.base import Reading
 from mdopt.statistics.engine import Engine, lengths
 from mdopt_kernels.interface import Array, Listing, Precision
+from mdopt_kernels.shells import Numbers
 
 log = logging.getLogger(__name__)
 
-Numbers = tuple[int, ...]
-"""Of species: one, or all the sites of an element."""
 _PER_LISTED_PAIR = 120  # bytes, measured
 _MOST_NEIGHBOURS = 1000  # twice those within five spacings, the longest range that a restraint may have
 

@@ -13,6 +13,8 @@ from mdopt_kernels.selftest import (
     WAVE_TOLERANCE,
     disagreement,
     hard_cases,
+    shell_cases,
+    shell_disagreement,
     sighted_disagreement,
     vector_disagreement,
     wave_cases,
@@ -71,6 +73,10 @@ def exercise(backend, precisions=("mixed", "double"), step=1):
     ):
         errors = sighted_disagreement(backend, thinned(hard_cases()[name], 2 * step), sight, precision)
         assert max(errors.values()) < TOLERANCE[precision], (name, sight, precision, errors)
+    for (name, case), precision in itertools.product(shell_cases().items(), precisions):
+        if precision == "double" or "void" not in name:
+            errors = shell_disagreement(backend, thinned(case, step), precision)
+            assert max(errors.values()) < TOLERANCE[precision], (name, precision, errors)
     for name, (case, orders) in wave_cases().items():
         for precision in precisions:
             errors = wave_disagreement(backend, thinned(case, 10 * step), orders, precision)

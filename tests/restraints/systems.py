@@ -5,6 +5,7 @@ import itertools
 import numpy as np
 
 from mdopt.config.reading import validate
+from mdopt.solve.objective import Objective
 from mdopt.solve.problem import Problem
 from mdopt.statistics.neighbours import Surroundings
 from mdopt.terms.softness import SHARP
@@ -69,10 +70,8 @@ def term_of(problem, restraint, softness=SHARP):
 
     def term(positions):
         at = problem.engine.placed(backend.to_device(positions))
-        value, pullback, *_ = restraint.score(
-            Surroundings(problem.engine, at, restraint.need(softness)), softness
-        )
-        return value, lambda cotangent: backend.to_host(pullback(float(cotangent)))
+        loss, gradient, _ = Objective(problem.engine, [restraint], softness)(at, {restraint: 1.0})
+        return loss, lambda cotangent: float(cotangent) * backend.to_host(gradient)
 
     return term
 

@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from mdopt_kernels.cpu import algebra
 from mdopt_kernels.cpu.search import CpuPairs
+from mdopt_kernels.cpu.shells import CpuShells
 from mdopt_kernels.cpu.workers import Workers
 from mdopt_kernels.host import HostArrays
 from mdopt_kernels.interface import WHOLE, Accuracy, Part, Precision, System, Waves
+from mdopt_kernels.shells import Labels, Rule
 
 
 class CpuBackend(HostArrays):
@@ -22,6 +26,17 @@ class CpuBackend(HostArrays):
         self, system: System, positions: np.ndarray, cutoff: float, precision: Precision, part: Part = WHOLE
     ) -> CpuPairs:
         return CpuPairs(system, positions, cutoff, precision, part, self._workers)
+
+    def shells(
+        self,
+        box: np.ndarray,
+        positions: np.ndarray,
+        labels: Labels,
+        rules: Sequence[Rule],
+        precision: Precision,
+    ) -> CpuShells:
+        pairs = self.search(System(box), positions, max(rule.reach for rule in rules), precision)
+        return CpuShells(pairs.listing(), box, positions, labels, rules, self._workers)
 
     def waves(self, orders: np.ndarray, count: int, accuracy: Accuracy) -> Waves:
         from mdopt_kernels.cpu.waves import CpuWaves  # SciPy's FFT is slow to import

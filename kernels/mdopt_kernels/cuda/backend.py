@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -10,7 +11,9 @@ from mdopt_kernels.cuda.card import INSTALL, Card
 from mdopt_kernels.cuda.layout import layout_of
 from mdopt_kernels.cuda.program import PREFIX_BYTES, Program, blocks_for
 from mdopt_kernels.cuda.search import CudaPairs
+from mdopt_kernels.cuda.shells import CudaShells
 from mdopt_kernels.interface import WHOLE, Accuracy, Array, DeviceError, Part, Precision, System, Waves
+from mdopt_kernels.shells import Labels, Rule
 
 
 def _operand(array: Array) -> tuple[Array | None, Array | None]:
@@ -65,6 +68,14 @@ class CudaBackend:
         with self._card.active():
             positions = self.xp.ascontiguousarray(positions)
             return CudaPairs(self._programs[layout.precision], layout, system, positions, cutoff, part)
+
+    def shells(
+        self, box: np.ndarray, positions: Array, labels: Labels, rules: Sequence[Rule], precision: Precision
+    ) -> CudaShells:
+        system, reach = System(box, labels.species, labels.species_count), max(rule.reach for rule in rules)
+        with self._card.active():
+            positions = self.xp.ascontiguousarray(positions)
+        return CudaShells(self.search(system, positions, reach, precision), box, positions, labels, rules)
 
     def waves(self, orders: np.ndarray, count: int, accuracy: Accuracy) -> Waves:
         from mdopt_kernels.cuda.waves import CudaWaves  # SciPy's FFT, which sizes the mesh, is slow to import

@@ -18,7 +18,17 @@ import numpy as np
 from mdopt_kernels.cuda.card import Card
 from mdopt_kernels.interface import Array, Precision
 
-FILES = ("common.cu", "sums.cu", "cells.cu", "walk.cu", "passes.cu", "sighted.cu", "vectors.cu", "waves.cu")
+FILES = (
+    "common.cu",
+    "sums.cu",
+    "cells.cu",
+    "walk.cu",
+    "passes.cu",
+    "sighted.cu",
+    "vectors.cu",
+    "waves.cu",
+    "shells.cu",
+)
 THREADS = 128
 PREFIX_BYTES = 8 * THREADS // 32
 """The shared memory that `block_prefix` needs."""

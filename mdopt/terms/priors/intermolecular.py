@@ -15,7 +15,7 @@ from mdopt.statistics.radial import Histogram, RadialNeed
 from mdopt.terms.base import Score, Term
 from mdopt.terms.priors.base import PairPrior, Tuning
 from mdopt.terms.priors.ions import COULOMB, damped_coulomb
-from mdopt.terms.restraints.base import Restraint
+from mdopt.terms.restraints.base import ArrayRestraint
 from mdopt.terms.softness import THERMAL, Softness
 
 log = logging.getLogger(__name__)
@@ -90,7 +90,7 @@ class Intermolecular(PairPrior):
         return [_OwnPass(own, histogram, super().table(histogram, Tuning()))]
 
 
-class _OwnPass(Restraint):
+class _OwnPass(ArrayRestraint):
     name = "prior"
 
     def __init__(self, engine: Engine, histogram: Histogram, table: np.ndarray) -> None:

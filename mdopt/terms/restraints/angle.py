@@ -6,13 +6,13 @@ from mdopt.config.restraints import AngleConfig
 from mdopt.errors import InputError
 from mdopt.model.space import ball_volume
 from mdopt.statistics.engine import Engine
-from mdopt.statistics.neighbours import Bonds, Surroundings, directions, joins
-from mdopt.terms.base import Score
+from mdopt.statistics.neighbours import Bonds, Surroundings, joins
 from mdopt.terms.judgement import Verdict
-from mdopt.terms.restraints.base import Restraint, count_of
+from mdopt.terms.restraints.base import ShellRestraint, count_of
 from mdopt.terms.restraints.bending import bend
 from mdopt.terms.softness import THERMAL, Softness
 from mdopt_kernels.interface import Array
+from mdopt_kernels.shells import Bending
 
 STIFFNESS = 0.01, 0.9 * THERMAL, 0.2 * THERMAL
 """Cold, warm and hot; the pairs below are cold and warm."""
@@ -23,7 +23,7 @@ _MOST_NEIGHBOURS = 100  # more is no first shell, and their angles would fill th
 _BYTES_PER_ANGLE = 180  # measured
 
 
-class Angle(Restraint):
+class Angle(ShellRestraint):
     """STIFFNESS / N · W [m² + (s − 1)₊²]: nothing while the mean is right and the spread no wider.
 
     With z = (θ − degrees) / spread, m is the mean of z and s² that of 2c² (√(1 + z²/c²) − 1), which is z² up
@@ -47,8 +47,24 @@ class Angle(Restraint):
         present = neighbours * _ABSENT[0] ** structure.dimensions
         self.working_bytes = _BYTES_PER_ANGLE * count_of(structure, self._centre) * present**2 / 2
 
-    def need(self, softness: Softness) -> float:
-        return softness.between(*_ABSENT) * self._config.cutoff
+    def need(self, softness: Softness) -> Bending:
+        config = self._config
+        present, absent = (softness.between(*each) * config.cutoff for each in (_PRESENT, _ABSENT))
+        angle, spread, cap = (
+            math.radians(config.degrees),
+            math.radians(config.spread),
+            softness.between(*_CAP),
+        )
+        return Bending(self._centre, *self._ends, absent, absent - present, angle, spread, cap, 0.0)
+
+    def cost(self, sums: list[float], softness: Softness) -> tuple[float, list[float]]:
+        total, config = sums[0] or 1.0, self._config
+        # Angles cannot lie on both sides of a straight one, so close to it the mean is left free.
+        mean = sums[1] / total if config.degrees + config.spread <= 180 else 0.0
+        width = max(math.sqrt(sums[2] / total), 1.0)
+        scale = softness.between(*STIFFNESS) / self._engine.structure.count
+        slopes = 1 - width - mean**2, 2 * mean, 1 - 1 / width
+        return scale * total * (mean**2 + (width - 1) ** 2), [scale * slope for slope in slopes]
 
     def _triplets(self, near: Surroundings, cutoff: float) -> tuple[Bonds, Array, Array]:
         """The bonds within `cutoff`, and the two rows of them that make each angle."""
@@ -63,41 +79,6 @@ class Angle(Restraint):
         types = near.at.types[bonds.listing.second]
         mixed = xp.flatnonzero(joins(types[left], types[right], self._ends))
         return bonds, left[mixed], right[mixed]
-
-    def score(self, near: Surroundings, softness: Softness) -> Score:
-        backend, xp, config = self._engine.backend, self._engine.backend.xp, self._config
-        bonds, left, right = self._triplets(near, self.need(softness))
-        angles, pull_angles = bend(backend, bonds.listing.vectors, left, right)
-        span = self.need(softness) - softness.between(*_PRESENT) * config.cutoff
-        t = xp.minimum((self.need(softness) - bonds.lengths) / span, 1.0)
-        presence = t * t * (3 - 2 * t)
-        weights = presence[left] * presence[right]
-
-        spread, cap = math.radians(config.spread), softness.between(*_CAP)
-        z = (angles - math.radians(config.degrees)) / spread
-        root = xp.sqrt(1 + z * z / cap**2)
-        squares = 2 * cap**2 * (root - 1)
-        total = float(weights.sum()) or 1.0
-        # Angles cannot lie on both sides of a straight one, so close to it the mean is left free.
-        mean = backend.dot(weights, z) / total if config.degrees + config.spread <= 180 else 0.0
-        width = max(math.sqrt(backend.dot(weights, squares) / total), 1.0)
-        scale = softness.between(*STIFFNESS) / self._engine.structure.count
-
-        def pullback(cotangent: float) -> Array:
-            per_square = 1 - 1 / width
-            per_weight = per_square * squares + (1 - width) + mean * (2 * z - mean)
-            per_presence = sum(
-                backend.scatter_add(own, per_weight * presence[other], len(t))
-                for own, other in ((left, right), (right, left))
-            )
-            pulls = pull_angles(weights * (per_square * z / root + mean) * (2 / spread))
-            pulls -= (
-                directions(bonds.listing.vectors, bonds.lengths)
-                * (per_presence * t * (1 - t) * (6 / span))[:, None]
-            )
-            return self._engine.gradient_of(bonds.listing, pulls * (cotangent * scale))
-
-        return Score(scale * total * (mean**2 + (width - 1) ** 2), pullback)
 
     def verdicts(self, near: Surroundings) -> list[Verdict]:
         bonds, left, right = self._triplets(near, self._config.cutoff)

@@ -6,12 +6,11 @@ are ranked instead: the nearest `count` are drawn inside the cutoff and all othe
 
 from mdopt.config.restraints import CoordinationConfig
 from mdopt.statistics.engine import Engine
-from mdopt.statistics.neighbours import Surroundings, directions, take
-from mdopt.terms.base import Score
+from mdopt.statistics.neighbours import Surroundings
 from mdopt.terms.judgement import Verdict
-from mdopt.terms.restraints.base import Restraint, check_short_range, count_of, species_pair
+from mdopt.terms.restraints.base import ShellRestraint, check_short_range, count_of, species_pair
 from mdopt.terms.softness import THERMAL, Softness
-from mdopt_kernels.interface import Array
+from mdopt_kernels.shells import Ranking
 
 STIFFNESS = 1.0, 25 * THERMAL, 4.5 * THERMAL
 """Cold, warm and hot; the pairs below are cold and warm."""
@@ -26,7 +25,7 @@ _PUSH = 1.0, 0.25
 """In a melt an extra neighbour costs little, as bonds change partners by way of one too many."""
 
 
-class Coordination(Restraint):
+class Coordination(ShellRestraint):
     """STIFFNESS / N · Σ over centres [Σ wanted f((x − 0.96) / 0.64) + Σ others h((1.04 − x) / 0.64)].
 
     x is a neighbour's distance in cutoffs. f and h are 0 below 0, and d² / k up to the knee k = 0.1.
@@ -43,33 +42,16 @@ class Coordination(Restraint):
         self._centres = count_of(engine.structure, self._centre)
         check_short_range(config.cutoff, engine.structure, f"{source}.cutoff")
 
-    def need(self, softness: Softness) -> float:
-        return _REACH * self._cutoff
+    def need(self, softness: Softness) -> Ranking:
+        inner, outer = (softness.between(*each) * self._cutoff for each in (_INNER, _OUTER))
+        knee, push = softness.between(*_KNEE), softness.between(*_PUSH)
+        return Ranking(
+            self._centre, self._neighbour, _REACH * self._cutoff, self._count, inner, outer, knee, push
+        )
 
-    def score(self, near: Surroundings, softness: Softness) -> Score:
-        xp = self._engine.backend.xp
+    def cost(self, sums: list[float], softness: Softness) -> tuple[float, list[float]]:
         scale = softness.between(*STIFFNESS) / self._engine.structure.count
-        inner, outer, knee, push = (softness.between(*each) for each in (_INNER, _OUTER, _KNEE, _PUSH))
-        bonds, span = near.around(self._centre, self._neighbour, self.need(softness)), _REACH - inner
-        x, wanted = bonds.lengths / self._cutoff, bonds.rank < self._count
-        missing = self._count * self._centres - int(wanted.sum())
-
-        depth = xp.where(wanted, x - inner, outer - x) / span
-        rows = xp.flatnonzero(depth > 0)
-        depth, wanted = depth[rows], wanted[rows]
-        factor, bent = xp.where(wanted, 1.0, push), xp.minimum(depth, knee)
-        beyond, levelling = depth - bent, wanted / (1 - knee)
-        cost = bent * bent / knee + beyond * (2 - levelling * beyond)
-
-        def pullback(cotangent: float) -> Array:
-            slope = (bent / knee - levelling * beyond) * xp.where(wanted, factor, -factor)
-            listing = take(bonds.listing, rows)
-            slope = slope * (2 * cotangent * scale / (span * self._cutoff))
-            return self._engine.gradient_of(
-                listing, directions(listing.vectors, bonds.lengths[rows]) * slope[:, None]
-            )
-
-        return Score(scale * (missing + self._engine.backend.dot(cost, factor)), pullback)
+        return scale * sums[0], [scale]
 
     def tally(self, near: Surroundings) -> tuple[int, int]:
         """How many centres have too few neighbours, and how many too many."""

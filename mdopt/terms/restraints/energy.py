@@ -13,14 +13,14 @@ from mdopt.statistics.engine import Engine
 from mdopt.statistics.neighbours import Surroundings
 from mdopt.terms.base import Score
 from mdopt.terms.judgement import Verdict
-from mdopt.terms.restraints.base import Restraint
+from mdopt.terms.restraints.base import ArrayRestraint
 from mdopt.terms.softness import THERMAL, Softness
 
 _HEATING = 1.0, 5.0, 15.0
 """While annealing, the temperature is this many times the config's: cold, warm and hot."""
 
 
-class Energy(Restraint):
+class Energy(ArrayRestraint):
     """THERMAL · E / (N k T), so that sampling gives it the Boltzmann weight of the config's temperature."""
 
     has_zero = False

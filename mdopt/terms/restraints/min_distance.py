@@ -1,14 +1,13 @@
 """No two particles closer than a distance: a penalty during the fit, and an exact repair at its end."""
 
 from mdopt.config.restraints import MinDistanceConfig
-from mdopt.model.molecules import membership
 from mdopt.statistics.engine import Engine, lengths
 from mdopt.statistics.neighbours import Surroundings, directions, take
-from mdopt.terms.base import Score
 from mdopt.terms.judgement import Verdict
-from mdopt.terms.restraints.base import Restraint, check_short_range, species_pair
+from mdopt.terms.restraints.base import ShellRestraint, check_short_range, species_pair
 from mdopt.terms.softness import THERMAL, Softness
 from mdopt_kernels.interface import Array, Listing
+from mdopt_kernels.shells import Wall
 
 STIFFNESS = 10.0, 110 * THERMAL, 65 * THERMAL
 """Cold, warm and hot."""
@@ -17,46 +16,34 @@ MARGIN = 1.005, 1.1
 _CLEARANCE = 1.0005  # a repair goes a little further than it must, so that it ends
 
 
-class MinDistance(Restraint):
+class MinDistance(ShellRestraint):
     """STIFFNESS / N · Σ (1 − r / d)² over pairs with r < d = MARGIN · distance, not inside a molecule."""
 
     def __init__(self, config: MinDistanceConfig, engine: Engine, source: str) -> None:
         self.weight, self.wall, self._engine = config.weight, config.distance, engine
         self.name = f"min_distance {'–'.join(config.pair) + ' ' if config.pair else ''}{config.distance:g}"
         self._pair = species_pair(engine.structure, config.pair, source) if config.pair else None
-        structure = engine.structure
-        self._molecule = engine.backend.to_device(membership(structure)) if structure.molecules else None
         check_short_range(config.distance, engine.structure, f"{source}.distance")
 
-    def need(self, softness: Softness) -> float:
-        return softness.between(*MARGIN) * self.wall
+    def need(self, softness: Softness) -> Wall:
+        every = tuple(range(len(self._engine.structure.names)))
+        return Wall(*(self._pair or (every, every)), softness.between(*MARGIN) * self.wall)
+
+    def cost(self, sums: list[float], softness: Softness) -> tuple[float, list[float]]:
+        scale = softness.between(*STIFFNESS) / self._engine.structure.count
+        return scale * sums[0], [scale]
 
     def close_pairs(self, near: Surroundings, limit: float) -> tuple[Listing, Array, Array]:
         """The pairs within `limit`, their distances, and unit vectors along them."""
         listing, distances = near.within(limit, self._pair)
-        if self._molecule is not None:
+        if (molecules := self._engine.molecules) is not None:
             first, second, vectors = listing
             # A molecule's periodic image is another molecule.
             shift = lengths(near.at.positions[second] - near.at.positions[first] - vectors)
             image = shift > 0.5 * float(self._engine.structure.space.widths.min())
-            rows = self._engine.backend.xp.flatnonzero(
-                image | (self._molecule[first] != self._molecule[second])
-            )
+            rows = self._engine.backend.xp.flatnonzero(image | (molecules[first] != molecules[second]))
             listing, distances = take(listing, rows), distances[rows]
         return listing, distances, directions(listing.vectors, distances)
-
-    def score(self, near: Surroundings, softness: Softness) -> Score:
-        limit = self.need(softness)
-        scale = softness.between(*STIFFNESS) / self._engine.structure.count
-        listing, distances, along = self.close_pairs(near, limit)
-        depth = 1 - distances / limit
-
-        def pullback(cotangent: float) -> Array:
-            return self._engine.gradient_of(
-                listing, along * (depth * (-2 * cotangent * scale / limit))[:, None]
-            )
-
-        return Score(scale * self._engine.backend.dot(depth, depth), pullback)
 
     def verdicts(self, near: Surroundings) -> list[Verdict]:
         _, distances, _ = self.close_pairs(near, self.wall)

@@ -19,14 +19,14 @@ from mdopt.statistics.engine import Engine
 from mdopt.statistics.neighbours import Surroundings
 from mdopt.terms.base import Score
 from mdopt.terms.judgement import Verdict
-from mdopt.terms.restraints.base import Restraint
+from mdopt.terms.restraints.base import ArrayRestraint
 from mdopt.terms.softness import Softness
 from mdopt_kernels.interface import Array
 
 log = logging.getLogger(__name__)
 
 
-class PythonTerm(Restraint):
+class PythonTerm(ArrayRestraint):
     """The value of `factory(structure, **other_keys)(positions)`. Building one checks its pullback."""
 
     def __init__(self, config: PythonConfig, engine: Engine, source: str) -> None:

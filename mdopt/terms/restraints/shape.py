@@ -13,7 +13,7 @@ from mdopt.statistics.engine import Engine, lengths
 from mdopt.statistics.neighbours import Surroundings, directions
 from mdopt.statistics.torsions import twist
 from mdopt.terms.base import Score
-from mdopt.terms.restraints.base import Restraint
+from mdopt.terms.restraints.base import ArrayRestraint
 from mdopt.terms.softness import THERMAL, Softness
 from mdopt_kernels.interface import Array, Listing
 
@@ -25,7 +25,7 @@ _CONTACT, _SHUNNING = (
 )  # of two van der Waals radii, and in kT: a chain may touch itself, and no more
 
 
-class Conformation(Restraint):
+class Conformation(ArrayRestraint):
     """THERMAL / N · [Σ k (1 − cos(nφ − φ₀)) over torsions + 300 Σ (1 − r / d)₊² over remote atoms].
 
     A held torsion has n = 1 and its template's φ₀, and a staggered one n = 3. It steers and is no part of the loss.

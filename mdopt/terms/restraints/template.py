@@ -10,7 +10,7 @@ from mdopt.statistics.engine import Engine, lengths
 from mdopt.statistics.neighbours import Surroundings, directions
 from mdopt.terms.base import Score
 from mdopt.terms.judgement import Verdict
-from mdopt.terms.restraints.base import Restraint
+from mdopt.terms.restraints.base import ArrayRestraint
 from mdopt.terms.restraints.bending import bend
 from mdopt.terms.restraints.shape import Conformation
 from mdopt.terms.softness import THERMAL, Softness
@@ -29,7 +29,7 @@ _TWISTED = 45.0
 """and no held torsion by this many degrees. A centre that has changed its hand is off by 70."""
 
 
-class Template(Restraint):
+class Template(ArrayRestraint):
     """THERMAL / N · Σ [z² / 2 + 30 (|z| − 2.5)₊² + 30 z̄²] over the bonds and angles of every molecule.
 
     z is the deviation over its spread, and z̄ its mean over the molecules. The parabola is soft enough for the

@@ -15,7 +15,7 @@
 #define shared_memory (*shared_buffer)  // makes the source's `extern` array a pointer to the launch's buffer
 
 using std::floor, std::fma, std::fmax, std::fmin, std::frexp, std::isfinite, std::ldexp, std::log, std::log2,
-    std::rint, std::sqrt;
+    std::rint, std::sqrt, std::atan2;
 #define cospi(x) std::cos(M_PI * (x))
 #define sinpi(x) std::sin(M_PI * (x))
 

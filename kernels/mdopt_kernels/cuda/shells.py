@@ -1,0 +1,69 @@
+"""The rules of `mdopt_kernels.shells` on the card."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from mdopt_kernels.cuda.program import blocks_for
+from mdopt_kernels.cuda.search import CudaPairs
+from mdopt_kernels.interface import Array
+from mdopt_kernels.shells import ROLES, SLOPES, SUMS, Labels, Rule, image_distance, table_of
+
+_WORDS = np.array([2.0**-20, 2.0**-62])  # what the two words of `add_split` count
+_SPARE_ARMS = 12  # room beyond twice the mean: a centre with more arms is rare, and only slower
+
+
+class CudaShells:
+    """See `shells.ShellSums`. `pairs` is a search with the species, as far as the rules reach."""
+
+    def __init__(
+        self, pairs: CudaPairs, box: np.ndarray, positions: Array, labels: Labels, rules: Sequence[Rule]
+    ) -> None:
+        self._pairs, self._species_count = pairs, labels.species_count
+        self._table, reaches = table_of(rules, labels.species_count, pairs._cutoff)
+        self._squares, self._molecules = (
+            reaches.ravel() ** 2,
+            (positions, labels.molecules, image_distance(box)),
+        )
+        ball = math.pi * pairs._cutoff ** len(box) * (4 / 3 if len(box) == 3 else 1)
+        self._capacity = _SPARE_ARMS + int(2 * ball * len(positions) / abs(np.linalg.det(box)))
+
+    def _apply(self, sums: Array, totals: Array) -> None:
+        pairs, program, cupy = self._pairs, self._pairs._program, self._pairs._card.cupy
+        table = cupy.asarray(np.append(self._table, self._squares).astype(program.types["real"]))
+        room = cupy.empty((self._capacity, pairs._shape[0], 4), program.types["Point"])
+        program.launch(
+            "apply_rules",
+            blocks_for(pairs._shape[0]),
+            *(*pairs._cell_list, pairs._order, pairs._layout.brick, pairs._layout.quantum, pairs._cutoff),
+            *(
+                *self._molecules,
+                table,
+                len(self._table),
+                self._species_count,
+                room,
+                self._capacity,
+                sums,
+                totals,
+            ),
+        )
+
+    def sums(self) -> np.ndarray:
+        with self._pairs._card.active():
+            sums = self._pairs._card.cupy.zeros((len(self._table), SUMS, 2), np.uint64)
+            self._apply(sums, None)
+            return (sums.get().view(np.int64) * _WORDS).sum(axis=2)
+
+    def pullback(self, slopes: np.ndarray) -> Array:
+        pairs, cupy, count = self._pairs, self._pairs._card.cupy, self._pairs._shape[0]
+        unit = float(np.abs(slopes).max()) or 1.0
+        self._table[:, SLOPES:ROLES] = slopes / unit
+        with pairs._card.active():
+            totals, gradient = cupy.zeros((count, 3, 2), np.uint64), cupy.empty(pairs._shape, np.float64)
+            self._apply(None, totals)
+            rest = pairs._order, pairs._layout.brick, unit / pairs._cutoff, gradient
+            pairs._program.launch("finish_pulls", blocks_for(count), totals, count, *rest)
+        return gradient
