@@ -11,8 +11,9 @@ from pathlib import Path
 
 import pytest
 
+from mdopt_kernels import motion
 from mdopt_kernels.cuda import CudaBackend
-from mdopt_kernels.interface import DeviceError
+from mdopt_kernels.interface import Bath, DeviceError, Limits
 from mdopt_kernels.reference import ReferenceBackend
 
 # Not imported as `cuda.emulation`, since the name `cuda` is NVIDIA's.
@@ -33,6 +34,17 @@ def _parameters(names):
 def only(*names):
     """Run a test that takes `backend` on these back ends alone."""
     return pytest.mark.parametrize("backend", _parameters(names), indirect=True)
+
+
+def lend_noise(card, cpu):
+    """Make the back end `cpu` draw the random numbers of `card`, and move by the array code."""
+
+    def langevin(limits, bath, positions, velocities, force, *key):
+        zeros = card.xp.zeros(positions.shape)
+        noise = card.langevin(Limits(), Bath(0, 0, 1, 0), zeros, None, zeros, *key).velocities
+        return motion.langevin(limits, bath, positions, velocities, force, card.to_host(noise))
+
+    cpu.normal, cpu.langevin = lambda *arguments: card.to_host(card.normal(*arguments)), langevin
 
 
 @functools.cache

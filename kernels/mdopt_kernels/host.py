@@ -6,6 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from mdopt_kernels import motion
+from mdopt_kernels.interface import Bath, Limits, Moved, entropy_of
+
 
 class HostArrays:
     xp: Any = np
@@ -29,4 +32,23 @@ class HostArrays:
         return np.stack([self.scatter_add(rows, column, count) for column in values.T], axis=1)
 
     def normal(self, seed: int, counter: int, shape: tuple[int, ...]) -> np.ndarray:
-        return np.random.default_rng([seed, counter, 1]).standard_normal(shape)
+        return np.random.default_rng(entropy_of(seed, counter)).standard_normal(shape)
+
+    def confine(self, limits: Limits, positions: np.ndarray) -> np.ndarray:
+        return motion.confine(limits, positions)
+
+    def usable(self, limits: Limits, gradient: np.ndarray, positions: np.ndarray) -> np.ndarray:
+        return motion.usable(limits, gradient, positions)
+
+    def langevin(
+        self,
+        limits: Limits,
+        bath: Bath,
+        positions: np.ndarray,
+        velocities: np.ndarray | None,
+        force: np.ndarray,
+        seed: int,
+        counter: int,
+    ) -> Moved:
+        noise = self.normal(seed, counter, positions.shape)
+        return motion.langevin(limits, bath, positions, velocities, force, noise)

@@ -26,6 +26,11 @@ Accuracy: TypeAlias = Literal["mixed", "double", "exact"]
 """Of sums over wave vectors. `exact` is limited only by the rounding of the positions."""
 
 
+def entropy_of(seed: int, counter: int) -> list[int]:
+    """What seeds a back end's random numbers. The 1 sets them apart from others that follow from the same two."""
+    return [seed, counter, 1]
+
+
 class DeviceError(RuntimeError):
     """A device is missing, unusable or out of memory; the message gives the remedy."""
 
@@ -137,6 +142,45 @@ class Waves(Protocol):
         """
 
 
+class Limits(NamedTuple):
+    """Where particles may go."""
+
+    home: Array | None = None
+    """(N, D) float64, or None if there is no limit."""
+    tether: float = 0.0
+    """How far from home, or 0 for any distance."""
+    fixed: Array | None = None
+    """(N,) int32: not 0 for those that stay at home."""
+
+
+class Bath(NamedTuple):
+    """The numbers of one Langevin step. Velocities are in units of the thermal speed."""
+
+    step: float
+    """The distance that a velocity of 1 covers."""
+    impulse: float
+    """The velocity that a force of 1 adds."""
+    kept: float
+    """The share of the velocity that friction leaves."""
+    fresh: float
+    """The factor on the noise that is then added."""
+    temperatures: Array | None = None
+    """(N,) float64 above 0: each particle's own, as a factor. None for ones."""
+
+
+class Moved(NamedTuple):
+    """The sums are over all coordinates, each divided by its particle's temperature."""
+
+    positions: Array
+    velocities: Array
+    heat: float
+    """Σ velocity², without the parts that the limits block."""
+    kick: float
+    """Σ (the velocity that the force added)²."""
+    finite: bool
+    """Whether the force was. If not, the rest means nothing."""
+
+
 class Backend(Protocol):
     name: str
     """ "cpu", "cuda" or "reference"."""
@@ -178,3 +222,24 @@ class Backend(Protocol):
 
     def normal(self, seed: int, counter: int, shape: tuple[int, ...]) -> Array:
         """Standard normal float64 numbers that depend on the seed, counter and back end alone."""
+
+    def confine(self, limits: Limits, positions: Array) -> Array:
+        """The nearest allowed (N, D) positions."""
+
+    def usable(self, limits: Limits, gradient: Array, positions: Array) -> Array:
+        """The (N, D) gradient without the parts that no allowed move can follow."""
+
+    def langevin(
+        self,
+        limits: Limits,
+        bath: Bath,
+        positions: Array,
+        velocities: Array | None,
+        force: Array,
+        seed: int,
+        counter: int,
+    ) -> Moved:
+        """One step of BAOAB, in which particles bounce off their limits. All arrays are (N, D) float64.
+
+        Without `velocities`, thermal ones are drawn. The noise depends on the seed, counter and back end alone.
+        """

@@ -10,8 +10,9 @@ from typing import Any
 
 import numpy as np
 
+from mdopt_kernels import motion
 from mdopt_kernels.grid import Grid
-from mdopt_kernels.interface import WHOLE, Accuracy, Backend, Pairs, Part, Precision, System
+from mdopt_kernels.interface import WHOLE, Accuracy, Backend, Bath, Limits, Pairs, Part, Precision, System
 from mdopt_kernels.reference import ReferenceBackend
 from mdopt_kernels.shells import SUMS, Bending, Labels, Ranking, Rule, Wall
 from mdopt_kernels.sight import Sight
@@ -243,6 +244,43 @@ def vector_disagreement(backend: Backend) -> dict[str, float]:
         "add_scaled": _relative(backend.to_host(total), left - 0.3 * single.astype(float)),
         "scatter_add": _relative(backend.to_host(sums), ReferenceBackend().scatter_add(rows, left, 701)),
     }
+
+
+def motion_disagreement(backend: Backend) -> dict[str, float]:
+    """The relative errors of the limits and the Langevin step, which are in double precision."""
+    random, errors = np.random.default_rng(6), dict[str, float]()
+
+    def there(array: np.ndarray | None) -> Any:
+        return None if array is None else backend.to_device(array)
+
+    for dimensions, tether, some_fixed, uneven in itertools.product((2, 3), (0, 0.3), (0, 1), (0, 1)):
+        home, shifts, velocities, force = random.standard_normal((4, 301, dimensions))
+        fixed = (random.random(301) < 0.2).astype(np.int32) if some_fixed else None
+        limits = Limits(home if tether or some_fixed else None, tether, fixed)
+        bath = Bath(0.1, -2.5, 0.9, 0.4, random.uniform(0.3, 4, 301) if uneven else None)
+        on_device = (
+            Limits(there(limits.home), tether, there(fixed)),
+            bath._replace(temperatures=there(bath[-1])),
+        )
+        positions = motion.confine(limits, loose := home + 0.2 * shifts)
+        # With neither force nor past, the velocities are the back end's own noise.
+        noise = backend.langevin(Limits(), Bath(0, 0, 1, 0), there(home), None, there(force), 7, 8).velocities
+        results: list[tuple[str, Any, Any]] = [
+            ("confine", backend.confine(on_device[0], there(loose)), positions),
+            (
+                "usable",
+                backend.usable(on_device[0], there(force), there(positions)),
+                motion.usable(limits, force, positions),
+            ),
+        ]
+        for past in (None, velocities):
+            found = backend.langevin(*on_device, there(positions), there(past), there(force), 7, 8)
+            expected = motion.langevin(limits, bath, positions, past, force, backend.to_host(noise))
+            results += zip(["langevin"] * len(found), found, expected, strict=True)
+        for name, result, truth in results:
+            result = backend.to_host(result) if np.ndim(truth) else float(result)
+            errors[name] = max(errors.get(name, 0), _relative(result, truth))
+    return errors
 
 
 def liquid(count: int) -> Case:

@@ -67,11 +67,11 @@ def _check(backend: Backend) -> list[str]:
         )
     for name, case in selftest.shell_cases().items():
         row(name, *(cell(name, p, selftest.shell_disagreement(backend, case, p), limits[p]) for p in limits))
-    row(
-        "vector work",
-        "",
-        cell("vector work", "double", selftest.vector_disagreement(backend), limits["double"]),
-    )
+    for name, check in (
+        ("vector work", selftest.vector_disagreement),
+        ("motion", selftest.motion_disagreement),
+    ):
+        row(name, "", cell(name, "double", check(backend), limits["double"]))
     row("allowed for waves", *(f"{selftest.WAVE_TOLERANCE[p]:9.0e}" for p in limits))
     for name, waves in selftest.wave_cases().items():
         errors = {p: selftest.wave_disagreement(backend, *waves, p) for p in limits}

@@ -9,18 +9,13 @@ from dataclasses import dataclass
 
 from mdopt.model.stored import stored
 from mdopt.solve.problem import Problem
-from mdopt.statistics.engine import lengths
-from mdopt_kernels.interface import Array
+from mdopt_kernels.interface import Array, Bath
 
-_FASTEST = (
-    5.0  # thermal motion hardly ever gets this fast, so the limit only absorbs overlaps and sudden changes
-)
 _LONGEST_STEP = 0.04  # in spacings: a longer one could jump into a neighbour's core
 _FIRST_STEP = 0.002  # in spacings: safe for any force, and it soon grows
 _ADAPTING = 0.05  # the power by which the step follows the force, so that it averages over 20 steps
 _LEAST_KICK = 0.1  # of the wanted one: bounds how fast the step grows where there is no force
 _THERMOSTAT, _MOST_FRICTION = 0.005, 0.5  # friction gained in a step per kT of excess heat, and its limit
-_BLOCKED = 1e-6  # in steps: a particle that was held back by more has hit its limit
 
 
 @stored("motion")
@@ -43,34 +38,28 @@ def step(
     counter: int,
     kick_size: float,
     damping: float,
+    temperatures: Array | None = None,
+    scale: float = 1.0,
 ) -> tuple[Array, Motion]:
-    """Move towards the density exp(−U), given the (N, D) `force` = −∇U at `positions`.
+    """Move towards the density exp(−U), given that the (N, D) `force` times `scale` is −∇U at `positions`.
 
     `counter` picks the random numbers. The step follows so that the force changes a velocity by about
     `kick_size`, and `damping` is the share of its velocity that a particle forgets in one.
+    `temperatures` are (N,) factors above 0, by which some particles are kept hotter than others.
     Raises FloatingPointError if the force is not finite.
     """
-    backend, xp, length = problem.backend, problem.backend.xp, motion.step
-    if not math.isfinite(backend.dot(force, force)):
+    length, freedom = motion.step, problem.freedom
+    bath = Bath(length, length * scale, 1 - motion.friction, math.sqrt(1 - (1 - damping) ** 2), temperatures)
+    moved = problem.backend.langevin(
+        freedom.limits, bath, positions, motion.velocity, force, problem.config.seed, counter
+    )
+    if not moved.finite:
         raise FloatingPointError("the loss or its gradient is not finite")
-    noise = backend.normal(problem.config.seed, counter, positions.shape)
-    kick = xp.clip(problem.freedom.usable(force * -length, positions), -_FASTEST, _FASTEST)
-    before = noise if motion.velocity is None else xp.clip(motion.velocity - kick, -_FASTEST, _FASTEST)
-    after = (1 - motion.friction) * before + math.sqrt(1 - (1 - damping) ** 2) * noise
-    free = positions + (0.5 * length) * (before + after)
-    allowed = problem.freedom.confine(free)
-    if allowed is not free:
-        after = xp.where((lengths(allowed - free) > _BLOCKED * length)[:, None], -after, after)  # bounce back
 
     # Steps this long heat the particles; a friction that follows their temperature takes the heat out again.
-    moving = problem.freedom.usable(after, allowed)  # fixed particles have no temperature
-    heat, coordinates = (
-        backend.dot(moving, moving),
-        after.size if moving is after else int(xp.count_nonzero(moving)),
-    )
-    size = max(math.sqrt(backend.dot(kick, kick) / coordinates), _LEAST_KICK * kick_size)
-    return allowed, Motion(
+    size = max(math.sqrt(moved.kick / freedom.coordinates), _LEAST_KICK * kick_size)
+    return moved.positions, Motion(
         min(length * (kick_size / size) ** _ADAPTING, _LONGEST_STEP * problem.engine.space.spacing),
-        min(max(motion.friction + _THERMOSTAT * (heat / coordinates - 1), 0.0), _MOST_FRICTION),
-        after,
+        min(max(motion.friction + _THERMOSTAT * (moved.heat / freedom.coordinates - 1), 0.0), _MOST_FRICTION),
+        moved.velocities,
     )

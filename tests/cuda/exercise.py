@@ -13,6 +13,7 @@ from mdopt_kernels.selftest import (
     WAVE_TOLERANCE,
     disagreement,
     hard_cases,
+    motion_disagreement,
     shell_cases,
     shell_disagreement,
     sighted_disagreement,
@@ -30,7 +31,7 @@ FAULTS = {
         "CompensatedSum pull[3];",
         "if (particle >= mesh.count) return; CompensatedSum pull[3];",
     ),
-    "a global write out of bounds": ("if (first + k + 1 < count) numbers", "numbers"),
+    "a global write out of bounds": ("if (first + k < count) numbers", "numbers"),
     "a shared write out of bounds": (
         "at < count; at += blockDim.x) ((u32*)",
         "at <= count; at += blockDim.x) ((u32*)",
@@ -61,6 +62,7 @@ def thinned(case, step):
 def exercise(backend, precisions=("mixed", "double"), step=1):
     """Raises AssertionError on a wrong answer. Takes every `step`-th particle."""
     assert max(vector_disagreement(backend).values()) < TOLERANCE["double"]
+    assert max(motion_disagreement(backend).values()) < TOLERANCE["double"]
     assert np.isfinite(backend.to_host(backend.normal(1, 2, (1001,)))).all()
     for name, case in hard_cases().items():
         if "double" not in precisions and name in ("clump in a void", "dilute"):

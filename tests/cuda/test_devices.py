@@ -23,7 +23,8 @@ def no_cupy(monkeypatch):
 
 @pytest.fixture
 def quick_self_test(monkeypatch):
-    cases, waves = selftest.hard_cases(), selftest.wave_cases()
+    cases, waves, shells = selftest.hard_cases(), selftest.wave_cases(), selftest.shell_cases()
+    monkeypatch.setattr(selftest, "shell_cases", lambda: {"shells": next(iter(shells.values()))})
     monkeypatch.setattr(selftest, "wave_cases", lambda: {"waves": waves["waves, signed weights"]})
     monkeypatch.setattr(selftest, "hard_cases", lambda: {"signed weights": cases["signed weights"]})
     monkeypatch.setattr("mdopt.cli.devices.TIMED_ATOMS", {"cpu": 300, "cuda": 300})

@@ -10,6 +10,7 @@ from emulation.kernels import KernelFault
 from exercise import exercise, main, with_fault
 
 from mdopt_kernels.cuda import CudaBackend, program
+from mdopt_kernels.interface import Bath, Limits
 from mdopt_kernels.selftest import hard_cases, wave_cases
 
 pytestmark = [pytest.mark.cuda, pytest.mark.usefixtures("emulated_cupy")]
@@ -45,6 +46,10 @@ def bits_in_both_orders(machine, names, precision):
     rows = backend.to_device(np.arange(5000) % 7)
     for machine.backwards in (False, True):
         arrays = [backend.dot(values, values), backend.scatter_add(rows, values, 7).get()]
+        moved = backend.langevin(
+            Limits(values * 1.1, 0.2), Bath(0.1, 1, 0.9, 0.4), values, values, values, 1, 2
+        )
+        arrays += [moved.positions.get(), moved.velocities.get(), moved.heat, moved.kick]
         for case in map(hard_cases().get, names):
             pairs = case.search(backend, precision)
             on_card = pairs.pullback(case.grid, case.table()), pairs.nearest(), *pairs.listing()

@@ -8,6 +8,7 @@ from emulation import arrays, machine
 from emulation import cupy as stand_in
 
 from backends import only
+from mdopt_kernels.cuda import CudaBackend
 from mdopt_kernels.cuda.card import DeviceMemoryError, explain
 
 pytestmark = pytest.mark.cuda
@@ -125,3 +126,27 @@ def test_bytes_are_counted(emulated_cupy):
     assert (counters.bytes_to_device, counters.bytes_to_host, counters.bytes_held - before) == (240, 16, 240)
     del array, view
     assert counters.bytes_held == before
+
+
+@pytest.mark.parametrize(
+    ("code", "launches", "waits"),
+    [
+        (
+            "x[1:].T, x.reshape(-1), x.ravel(), xp.ascontiguousarray(x), xp.empty(9), x.astype(float, copy=False)",
+            0,
+            0,
+        ),
+        ("x.T.ravel(), xp.ascontiguousarray(x.T), x.astype(float), x.copy()", 4, 0),
+        ("2 * x + 1; x += 1; x[0] = 0", 4, 0),
+        ("xp.zeros(3), xp.asarray(np.ones(3)), xp.stack([x, x])", 4, 0),
+        ("x[[0, 1]]", 2, 0),
+        ("float(x.sum()), x.get()", 1, 2),
+        ("x[x > 0]", 2, 1),
+        ("backend.add_scaled(x, 2.0, x)", 1, 0),
+    ],
+)
+def test_every_operation_is_counted_and_no_view(emulated_cupy, code, launches, waits):
+    names = {"xp": emulated_cupy, "np": np, "x": emulated_cupy.ones((4, 3)), "backend": CudaBackend()}
+    with emulated_cupy.machine.counting() as counts:
+        exec(code, names)
+    assert counts.totals == (launches, waits), counts

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 import mdopt
-from backends import only
+from backends import lend_noise, only
 from mdopt.model.flexibility import flexibility
 from mdopt.solve.fitting import Fit
 from mdopt.solve.phases.packing import packed_start
@@ -89,7 +89,7 @@ def test_molecules_get_more_evaluations_unless_the_config_says(tmp_path):
 @only("emulated", "cuda")
 def test_a_card_moves_molecules_as_the_cpu_does(tmp_path, backend):
     on_cpu, ends = box_of(tmp_path, "C6H6", 4, 0.5), []
-    on_cpu.backend.normal = lambda *arguments: backend.to_host(backend.normal(*arguments))
+    lend_noise(backend, on_cpu.backend)
     for problem in on_cpu, box_of(tmp_path, "C6H6", 4, 0.5, backend=backend):
         fit = Fit(problem)
         for _ in range(3):

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import mdopt
-from backends import only
+from backends import lend_noise, only
 from mdopt.solve import near_field
 from mdopt.solve.fitting import Fit
 from mdopt.solve.problem import Problem
@@ -68,7 +68,7 @@ def test_stopping_under_the_prior_changes_no_bit(tmp_path, monkeypatch):
 @only("emulated", "cuda")
 def test_a_card_takes_the_same_thermal_steps(tmp_path, backend):
     on_cpu, ends = salt(tmp_path, {"Na": 32, "Cl": 32}, compute={"device": "cpu", "precision": "double"}), []
-    on_cpu.backend.normal = lambda *arguments: backend.to_host(backend.normal(*arguments))
+    lend_noise(backend, on_cpu.backend)
     for problem in on_cpu, Problem(on_cpu.config, backend):
         fit = Fit(problem)
         for _ in range(22):

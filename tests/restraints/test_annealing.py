@@ -9,7 +9,7 @@ import pytest
 from click.testing import CliRunner
 
 import mdopt
-from backends import only
+from backends import lend_noise, only
 from mdopt.cli import main
 from mdopt.errors import RunError
 from mdopt.solve import langevin, near_field
@@ -82,7 +82,7 @@ def test_stopping_while_annealing_changes_no_bit(tmp_path, monkeypatch):
 def test_annealing_on_a_card_repeats_exactly_and_follows_the_cpu(backend, monkeypatch):
     monkeypatch.setattr(annealing, "_NEAR", 2.0)
     on_cpu = mdopt.load(EXAMPLE, [*settings(16, 200), "compute.precision=double"])
-    on_cpu.backend.normal = lambda *arguments: backend.to_host(backend.normal(*arguments))
+    lend_noise(backend, on_cpu.backend)
     ends = []
     for problem in Problem(on_cpu.config, backend), Problem(on_cpu.config, backend), on_cpu:
         run = Fit(problem)
@@ -166,13 +166,14 @@ def test_evening_removes_each_species_longest_waves(box, tmp_path):
     assert np.linalg.norm(even - structure.positions, axis=1).mean() < 2 * structure.space.spacing
 
 
-def test_langevin_dynamics_samples_harmonic_wells_of_any_stiffness(tmp_path):
+@pytest.mark.parametrize("temperatures", [None, np.repeat([3.0, 0.5], 200)])
+def test_langevin_dynamics_samples_harmonic_wells_of_any_stiffness(tmp_path, temperatures):
     problem = problem_of(tmp_path, {"composition": {"Ar": 400}, "box": 100})
     widths = np.repeat([0.02, 0.06], 200)[:, None]
     positions, motion, squares = np.zeros((400, 3)), langevin.Motion(0.02, 0.02), []
     for counter in range(1500):
         positions, motion = langevin.step(
-            problem, positions, motion, -positions / widths**2, counter, 0.3, 0.02
+            problem, positions, motion, -positions / widths**2, counter, 0.3, 0.02, temperatures
         )
         squares.append(((positions / widths) ** 2).reshape(2, -1).mean(axis=1))
-    assert np.mean(squares[500:], axis=0) == pytest.approx(1, abs=0.05)
+    assert np.mean(squares[500:], axis=0) == pytest.approx(1 if temperatures is None else [3, 0.5], rel=0.05)

@@ -11,7 +11,18 @@ from mdopt_kernels.cpu.search import CpuPairs
 from mdopt_kernels.cpu.shells import CpuShells
 from mdopt_kernels.cpu.workers import Workers
 from mdopt_kernels.host import HostArrays
-from mdopt_kernels.interface import WHOLE, Accuracy, Part, Precision, System, Waves
+from mdopt_kernels.interface import (
+    WHOLE,
+    Accuracy,
+    Bath,
+    Limits,
+    Moved,
+    Part,
+    Precision,
+    System,
+    Waves,
+    entropy_of,
+)
 from mdopt_kernels.shells import Labels, Rule
 
 
@@ -48,3 +59,17 @@ class CpuBackend(HostArrays):
 
     def add_scaled(self, target: np.ndarray, factor: float, source: np.ndarray) -> None:
         algebra.add_scaled(target, factor, source, self._workers)
+
+    def langevin(
+        self,
+        limits: Limits,
+        bath: Bath,
+        positions: np.ndarray,
+        velocities: np.ndarray | None,
+        force: np.ndarray,
+        seed: int,
+        counter: int,
+    ) -> Moved:
+        from mdopt_kernels.cpu.langevin import langevin  # which most fits never need
+
+        return langevin(limits, bath, positions, velocities, force, entropy_of(seed, counter))

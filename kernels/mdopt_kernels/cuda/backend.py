@@ -7,18 +7,36 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from mdopt_kernels.cuda import stepping
 from mdopt_kernels.cuda.card import INSTALL, Card
 from mdopt_kernels.cuda.layout import layout_of
 from mdopt_kernels.cuda.program import PREFIX_BYTES, Program, blocks_for
 from mdopt_kernels.cuda.search import CudaPairs
 from mdopt_kernels.cuda.shells import CudaShells
-from mdopt_kernels.interface import WHOLE, Accuracy, Array, DeviceError, Part, Precision, System, Waves
+from mdopt_kernels.interface import (
+    WHOLE,
+    Accuracy,
+    Array,
+    Bath,
+    DeviceError,
+    Limits,
+    Moved,
+    Part,
+    Precision,
+    System,
+    Waves,
+    entropy_of,
+)
 from mdopt_kernels.shells import Labels, Rule
 
 
 def _operand(array: Array) -> tuple[Array | None, Array | None]:
     """The two pointers by which a kernel takes either float64 or float32."""
     return (None, array) if array.dtype == np.float32 else (array, None)
+
+
+def _key(seed: int, counter: int) -> np.ndarray:
+    return np.random.SeedSequence(entropy_of(seed, counter)).generate_state(2, np.uint64)
 
 
 class CudaBackend:
@@ -122,8 +140,27 @@ class CudaBackend:
         return sums
 
     def normal(self, seed: int, counter: int, shape: tuple[int, ...]) -> Array:
-        key = np.random.SeedSequence([seed, counter, 1]).generate_state(2, np.uint64)
+        key = _key(seed, counter)
         with self._card.active():
             numbers = self.xp.empty(shape, np.float64)
             self._launch("draw_normal", blocks_for(-(-numbers.size // 4)), *key, numbers.size, numbers)
         return numbers
+
+    def confine(self, limits: Limits, positions: Array) -> Array:
+        return stepping.apply_limits(self._programs["mixed"], limits, positions, None)
+
+    def usable(self, limits: Limits, gradient: Array, positions: Array) -> Array:
+        return stepping.apply_limits(self._programs["mixed"], limits, positions, gradient)
+
+    def langevin(
+        self,
+        limits: Limits,
+        bath: Bath,
+        positions: Array,
+        velocities: Array | None,
+        force: Array,
+        seed: int,
+        counter: int,
+    ) -> Moved:
+        vectors = [positions, velocities, force]
+        return stepping.langevin(self._programs["mixed"], limits, bath, vectors, _key(seed, counter))

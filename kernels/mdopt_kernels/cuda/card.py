@@ -13,6 +13,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from mdopt_kernels.cuda.outbox import Outbox
 from mdopt_kernels.interface import DeviceError
 
 INSTALL = (
@@ -122,6 +123,7 @@ class Card:
         self.processors: int = properties["multiProcessorCount"]
         self.shared_bytes: int = max(properties["sharedMemPerBlockOptin"], properties["sharedMemPerBlock"])
         """The most shared memory that a block may ask for."""
+        self.outbox = Outbox(self)
 
     @contextmanager
     def _explained(self) -> Iterator[None]:

@@ -28,10 +28,13 @@ FILES = (
     "vectors.cu",
     "waves.cu",
     "shells.cu",
+    "motion.cu",
 )
 THREADS = 128
 PREFIX_BYTES = 8 * THREADS // 32
 """The shared memory that `block_prefix` needs."""
+SUMMING_THREADS = 256
+"""Of kernels that leave one sum a block for the host to add up."""
 HISTOGRAM_THREADS: dict[Precision, int] = {"mixed": 1024, "double": 512}
 """One block has a multiprocessor's shared memory to itself, and as many threads as its registers allow."""
 
@@ -48,6 +51,7 @@ def compiler_options(precision: Precision) -> tuple[str, ...]:
         "--prec-sqrt=false",
         f"-DDOUBLE={int(precision == 'double')}",
         f"-DHISTOGRAM_THREADS={HISTOGRAM_THREADS[precision]}",
+        f"-DSUMMING_THREADS={SUMMING_THREADS}",
     )
 
 
@@ -57,7 +61,7 @@ def declared_types(source: str, precision: Precision) -> dict[str, np.dtype]:
     codes = {"int": "i4", "i64": "i8", "u64": "u8", "float": "f4", "double": "f8"}
     codes |= {"real": real, "coordinate": coordinate}
     types = {name: np.dtype(code) for name, code in codes.items()}
-    for name in ("Brick", "Mesh", "Share", "Window", "Radial", "View", "Spreading"):
+    for name in ("Brick", "Mesh", "Share", "Window", "Radial", "View", "Spreading", "Tether", "Bath"):
         (body,) = re.findall(rf"^struct {name} {{(.*?)^}};", source, re.MULTILINE | re.DOTALL)
         fields = re.findall(r"^ +(\w+) (\w+)(?:\[(\d+)\])?;", body, re.MULTILINE)
         layout = [(field, types[kind], (int(length),) if length else ()) for kind, field, length in fields]
@@ -138,3 +142,6 @@ class Program:
             "scan_chunks", blocks, values, count, chunk, chunk_totals, total, shared_bytes=PREFIX_BYTES
         )
         return total
+
+    def launch_summing(self, name: str, blocks: int, *values: Any) -> None:
+        self.launch(name, blocks, *values, threads=SUMMING_THREADS, shared_bytes=8 * SUMMING_THREADS // 32)

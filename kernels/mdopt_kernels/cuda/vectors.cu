@@ -51,13 +51,11 @@ KERNEL finish_scatter(const int* exponents, const u64* totals, i64 count, double
     else sums[at] = ldexp(value_of(totals + 2 * at), -fixed_point_shift(exponents[at]));
 }
 
-// Thread n turns the counter n + 1 into four numbers with Philox-4x64-10, as numpy.random.Philox does,
-// and then with the Box-Muller transform.
-KERNEL draw_normal(u64 key_low, u64 key_high, i64 count, double* numbers) {
-    const i64 first = 4 * thread_number();
-    if (first >= count) return;
+// Turns the counter n + 1 into four numbers with Philox-4x64-10, as numpy.random.Philox does, and then with
+// the Box-Muller transform.
+INLINE void four_normal(u64 key_low, u64 key_high, i64 n, double (&numbers)[4]) {
     const u64 M0 = 0xD2E7470EE14C6C93ull, M1 = 0xCA5A826395121157ull;
-    u64 bits[4] = {(u64)thread_number() + 1, 0, 0, 0};
+    u64 bits[4] = {(u64)n + 1, 0, 0, 0};
     for (int round = 0; round < 10; ++round) {
         const u64 next[4] = {__umul64hi(M1, bits[2]) ^ bits[1] ^ key_low, M1 * bits[2],
                              __umul64hi(M0, bits[0]) ^ bits[3] ^ key_high, M0 * bits[0]};
@@ -70,7 +68,17 @@ KERNEL draw_normal(u64 key_low, u64 key_high, i64 count, double* numbers) {
     for (int k = 0; k < 4; k += 2) {
         const double radius = sqrt(-2 * log(1 - ulp * (double)(bits[k] >> 11)));
         const double half_turns = 2 * ulp * (double)(bits[k + 1] >> 11);
-        if (first + k < count) numbers[first + k] = radius * cospi(half_turns);
-        if (first + k + 1 < count) numbers[first + k + 1] = radius * sinpi(half_turns);
+        numbers[k] = radius * cospi(half_turns);
+        numbers[k + 1] = radius * sinpi(half_turns);
     }
+}
+
+KERNEL draw_normal(u64 key_low, u64 key_high, i64 count, double* numbers) {
+    const i64 first = 4 * thread_number();
+    if (first >= count) return;
+    double drawn[4];
+    four_normal(key_low, key_high, thread_number(), drawn);
+#pragma unroll
+    for (int k = 0; k < 4; ++k)
+        if (first + k < count) numbers[first + k] = drawn[k];
 }

@@ -111,10 +111,11 @@ class Tempering(Phase[TemperingState]):
             self.problem,
             at.positions,
             state.motion,
-            rest.slope / -per_kt,
+            rest.slope,
             clock.done + 1,
             _KICK,
             self._pace.damping,
+            scale=-1 / per_kt,
         )
 
         tuning, pull = state.tuning, radial.slope / per_kt + (0 if state.pull is None else state.pull)

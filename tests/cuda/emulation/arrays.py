@@ -18,6 +18,7 @@ METHODS = "all any argmax argmin astype clip conj copy max mean min ravel reshap
 ATTRIBUTES = "dtype flags itemsize nbytes ndim shape size"
 KEYWORDS = "axis copy dtype keepdims norm side"
 UFUNCS, METHODS, ATTRIBUTES, KEYWORDS = (text.split() for text in (UFUNCS, METHODS, ATTRIBUTES, KEYWORDS))
+MAY_BE_VIEWS = "ascontiguousarray", "astype", "broadcast_to", "ravel", "reshape", "transpose"
 OPERATORS = {
     **{"add": "add", "sub": "subtract", "mul": "multiply", "truediv": "divide", "pow": "power"},
     **{"floordiv": "floor_divide", "mod": "remainder"},
@@ -46,7 +47,10 @@ def apply(function, *arguments, **keywords):
     if unknown := set(keywords) - set(KEYWORDS):
         raise TypeError(f"CuPy may not take {unknown}; check, and add it to KEYWORDS in {__file__}")
     with np.errstate(all="ignore"):
-        return ndarray(function(*map(contents, arguments), **keywords))
+        result = function(*(inputs := [*map(contents, arguments)]), **keywords)
+    if function.__name__ not in MAY_BE_VIEWS or not np.may_share_memory(result, inputs[0]):
+        machine.launch(function.__name__)
+    return ndarray(result)
 
 
 def ufunc(name):
@@ -66,7 +70,7 @@ def _index(key):
     parts = []
     for part in key if isinstance(key, tuple) else (key,):
         if isinstance(part, list | np.ndarray):  # CuPy copies these to the device
-            machine.bytes_to_device += np.asarray(part).nbytes
+            machine.upload(np.asarray(part).nbytes)
             parts.append(np.asarray(part))
         else:
             parts.append(contents(part))
@@ -74,7 +78,9 @@ def _index(key):
     if any(array.dtype == bool for array in arrays):
         if len(arrays) > 1:
             raise IndexError("a boolean index may not be combined with another array")
-        machine.bytes_to_host += 8  # the host must learn the result's size
+        machine.download(8)  # the host must learn the result's size
+    if arrays:
+        machine.launch("index")
     return tuple(parts)
 
 
@@ -92,7 +98,9 @@ class ndarray:
             weakref.finalize(owner, machine.free, owner.nbytes).atexit = False
 
     def get(self):
-        machine.bytes_to_host += self._data.nbytes
+        if not self._data.flags.c_contiguous:
+            machine.launch("copy")
+        machine.download(self._data.nbytes)
         return self._data.copy()
 
     def __getitem__(self, key):
@@ -102,6 +110,8 @@ class ndarray:
         if not isinstance(value, (ndarray, *SCALARS)):
             raise ValueError("non-scalar numpy.ndarray cannot be used for fill")
         data, index, value = contents(self), _index(key), contents(value)
+        if not any(isinstance(part, np.ndarray) for part in index):
+            machine.launch("assign")
         if not any(isinstance(part, np.ndarray) and part.dtype != bool for part in index):
             data[index] = value
             return

@@ -40,6 +40,7 @@ def _joiner(function):
     def call(arrays, axis=0):
         if not all(isinstance(array, ndarray) for array in arrays):
             raise TypeError("Only cupy arrays can be concatenated")
+        machine.launch(function.__name__, len(arrays))
         return ndarray(function([contents(array) for array in arrays], axis))
 
     return call
@@ -68,7 +69,7 @@ def asarray(array, dtype=None):
     if isinstance(array, list | tuple) and array and isinstance(array[0], ndarray):
         return asarray(stack(array), dtype)
     data = np.array(array, dtype)
-    machine.bytes_to_device += 0 if isinstance(array, SCALARS) else data.nbytes
+    machine.upload(0 if isinstance(array, SCALARS) else data.nbytes)
     return ndarray(data)
 
 
@@ -86,6 +87,7 @@ def argsort(array, axis=-1, kind=None):
     """Always stable, as CuPy's is."""
     if kind not in (None, "stable"):
         raise ValueError("kind can only be None or 'stable'")
+    machine.launch("argsort")
     return ndarray(np.argsort(contents(array), axis, "stable"))
 
 
@@ -96,7 +98,7 @@ def cumsum(array, axis=None):
 
 
 def flatnonzero(array):
-    machine.bytes_to_host += 8  # the host must learn the result's size
+    machine.download(8)  # the host must learn the result's size
     return _routine(np.flatnonzero)(array)
 
 

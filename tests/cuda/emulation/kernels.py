@@ -118,6 +118,7 @@ class RawKernel:
         ]
         addresses = (ctypes.c_void_p * len(args))(*(array.ctypes.data for array in packed))
         machine.launched.add((self._name, self._module.options))
+        machine.launch(self._name)
         call = getattr(library, f"call_{self._name}")
         if failure := library.launch(call, addresses, blocks, threads, shared_mem, machine.backwards):
             raise KernelFault(f"{self._name}: {failure.decode()}")

@@ -1,6 +1,11 @@
 """The pretend machine: its cards, their memory, the traffic to them, and how kernels are run."""
 
+import contextlib
 import threading
+import traceback
+from collections import Counter
+from pathlib import PurePath
+from typing import NamedTuple
 
 
 class OutOfMemoryError(MemoryError):
@@ -24,6 +29,33 @@ class _Current(threading.local):
     card = 0
 
 
+class Counts(NamedTuple):
+    """What the card was asked to do, by "what, where"."""
+
+    launches: Counter
+    """Kernels, array operations, fills, and copies on or to the card."""
+    waits: Counter
+    """Transfers to the host."""
+
+    @property
+    def totals(self):
+        return self.launches.total(), self.waits.total()
+
+    def __str__(self):
+        rows = ((kind, *item) for kind, each in self._asdict().items() for item in each.items())
+        return "\n".join(f"{kind:9}{count:4} {label}" for kind, label, count in rows)
+
+
+def _label(what):
+    """With the innermost caller outside the stand-in and the launcher."""
+    stack = ((PurePath(frame.f_code.co_filename), line) for frame, line in traceback.walk_stack(None))
+    return next(
+        f"{what}, {path.parent.name}/{path.name}:{line}"
+        for path, line in stack
+        if path.parent.name != "emulation" and path.name not in ("program.py", "outbox.py")
+    )
+
+
 class Machine:
     """Tests may set any attribute; the fixture resets them."""
 
@@ -43,6 +75,29 @@ class Machine:
         self.backwards = False  # runs blocks, warps and threads from last to first
         self.exchanged = []  # of ("in" or "out", card), by DLPack
         self.launched = set()  # of (kernel's name, compiler options)
+        self._counts = None
+
+    @contextlib.contextmanager
+    def counting(self):
+        """`with machine.counting() as counts:`, and then `counts.totals` or `print(counts)`."""
+        self._counts = Counts(Counter(), Counter())
+        try:
+            yield self._counts
+        finally:
+            self._counts = None
+
+    def launch(self, what, times=1):
+        if self._counts:
+            self._counts.launches[_label(what)] += times
+
+    def upload(self, size):
+        self.bytes_to_device += size
+        self.launch("upload")
+
+    def download(self, size):
+        self.bytes_to_host += size
+        if self._counts:
+            self._counts.waits[_label("download")] += 1
 
     def allocate(self, size):
         if self.bytes_held + size > self.memory_bytes:
