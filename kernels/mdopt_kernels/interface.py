@@ -14,6 +14,7 @@ from typing import Any, Literal, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
+from mdopt_kernels.bonded import Bonded
 from mdopt_kernels.grid import Grid
 from mdopt_kernels.shells import Labels, Rule, ShellSums
 from mdopt_kernels.sight import Sight
@@ -210,6 +211,9 @@ class Backend(Protocol):
 
     def waves(self, orders: np.ndarray, count: int, accuracy: Accuracy) -> Waves:
         """For `count` particles and (M, D) int64 `orders`, which may have either sign and may repeat."""
+
+    def bonded(self) -> Bonded:
+        """The terms on fixed lists of atoms."""
 
     def dot(self, left: Array, right: Array) -> float:
         """Σ left · right, summed in float64, for contiguous float32 or float64 arrays of one shape."""

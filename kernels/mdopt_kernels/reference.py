@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from mdopt_kernels.bonded_reference import ReferenceBonded
 from mdopt_kernels.direct import DirectWaves
 from mdopt_kernels.grid import MOMENTS, Grid
 from mdopt_kernels.host import HostArrays
@@ -154,3 +155,6 @@ class ReferenceBackend(HostArrays):
 
     def waves(self, orders: np.ndarray, count: int, accuracy: Accuracy) -> DirectWaves:
         return DirectWaves(self, orders)
+
+    def bonded(self) -> ReferenceBonded:
+        return ReferenceBonded()

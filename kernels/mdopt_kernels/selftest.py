@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from mdopt_kernels import motion
+from mdopt_kernels.bonded_cases import bonded_results
 from mdopt_kernels.grid import Grid
 from mdopt_kernels.interface import WHOLE, Accuracy, Backend, Bath, Limits, Pairs, Part, Precision, System
 from mdopt_kernels.reference import ReferenceBackend
@@ -195,6 +196,12 @@ def shell_disagreement(backend: Backend, case: Case, precision: Precision) -> di
 
     *of_sums, of_gradient = map(_relative, results(backend), results(ReferenceBackend()))
     return {"sums": max(of_sums), "gradient": of_gradient}
+
+
+def bonded_disagreement(backend: Backend, count: int = 300) -> dict[str, float]:
+    """The same for the terms on fixed lists of `count` atoms, which are in double precision."""
+    found, expected = bonded_results(backend, count), bonded_results(ReferenceBackend(), count)
+    return {name: _relative(found[name], expected[name]) for name in expected}
 
 
 def wave_cases() -> dict[str, tuple[Case, np.ndarray]]:

@@ -70,6 +70,7 @@ def _check(backend: Backend) -> list[str]:
     for name, check in (
         ("vector work", selftest.vector_disagreement),
         ("motion", selftest.motion_disagreement),
+        ("bonded terms", selftest.bonded_disagreement),
     ):
         row(name, "", cell(name, "double", check(backend), limits["double"]))
     row("allowed for waves", *(f"{selftest.WAVE_TOLERANCE[p]:9.0e}" for p in limits))

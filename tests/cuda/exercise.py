@@ -11,6 +11,7 @@ from mdopt_kernels.cuda import CudaBackend, program
 from mdopt_kernels.selftest import (
     TOLERANCE,
     WAVE_TOLERANCE,
+    bonded_disagreement,
     disagreement,
     hard_cases,
     motion_disagreement,
@@ -79,6 +80,8 @@ def exercise(backend, precisions=("mixed", "double"), step=1):
         if precision == "double" or "void" not in name:
             errors = shell_disagreement(backend, thinned(case, step), precision)
             assert max(errors.values()) < TOLERANCE[precision], (name, precision, errors)
+    errors = bonded_disagreement(backend)
+    assert max(errors.values()) < TOLERANCE["double"], errors
     for name, (case, orders) in wave_cases().items():
         for precision in precisions:
             errors = wave_disagreement(backend, thinned(case, 10 * step), orders, precision)

@@ -9,6 +9,7 @@ import pytest
 from emulation.kernels import KernelFault
 from exercise import exercise, main, with_fault
 
+from mdopt_kernels.bonded_cases import bonded_results
 from mdopt_kernels.cuda import CudaBackend, program
 from mdopt_kernels.interface import Bath, Limits
 from mdopt_kernels.selftest import hard_cases, wave_cases
@@ -57,6 +58,7 @@ def bits_in_both_orders(machine, names, precision):
         case, orders = wave_cases()["waves, signed weights"]
         waves = backend.waves(orders, len(case.positions), precision)
         arrays.append(waves(case.system(backend), backend.to_device(case.positions))[0].get())
+        arrays += bonded_results(backend).values()
         results.append([np.asarray(array).tobytes() for array in arrays])
     return results
 

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from mdopt_kernels.bonded import Bonded
 from mdopt_kernels.cpu import algebra
 from mdopt_kernels.cpu.search import CpuPairs
 from mdopt_kernels.cpu.shells import CpuShells
@@ -53,6 +54,11 @@ class CpuBackend(HostArrays):
         from mdopt_kernels.cpu.waves import CpuWaves  # SciPy's FFT is slow to import
 
         return CpuWaves(orders, count, accuracy, self._workers)
+
+    def bonded(self) -> Bonded:
+        from mdopt_kernels.cpu.bonded import CpuBonded  # most fits need none of its kernels
+
+        return CpuBonded(self._workers)
 
     def dot(self, left: np.ndarray, right: np.ndarray) -> float:
         return algebra.dot(left, right, self._workers)

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from mdopt_kernels.cuda import stepping
+from mdopt_kernels.cuda.bonded import CudaBonded
 from mdopt_kernels.cuda.card import INSTALL, Card
 from mdopt_kernels.cuda.layout import layout_of
 from mdopt_kernels.cuda.program import PREFIX_BYTES, Program, blocks_for
@@ -100,6 +101,9 @@ class CudaBackend:
 
         program = self._programs["mixed" if accuracy == "mixed" else "double"]
         return CudaWaves(self, program, orders, count, accuracy)
+
+    def bonded(self) -> CudaBonded:
+        return CudaBonded(self._programs["mixed"])
 
     def dot(self, left: Array, right: Array) -> float:
         if left.shape != right.shape:

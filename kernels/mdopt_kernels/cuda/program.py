@@ -29,6 +29,7 @@ FILES = (
     "waves.cu",
     "shells.cu",
     "motion.cu",
+    "bonded.cu",
 )
 THREADS = 128
 PREFIX_BYTES = 8 * THREADS // 32
