@@ -7,7 +7,6 @@ Arrays that are typed `Any` are on the device.
 
 from __future__ import annotations
 
-import functools
 import math
 from collections.abc import Sequence
 from typing import Any, Protocol
@@ -133,7 +132,6 @@ class Spans:
         self.weights = np.ones(len(self.bounds)) if weights is None else np.array(weights, np.float64)
         self.pair_count = int((sizes * (sizes - 1) // 2).sum())
 
-    @functools.cached_property
     def pairs(self) -> tuple[np.ndarray, np.ndarray]:
         """The first and the second atom of each pair inside a molecule."""
         later = self.bounds[:, 1] - 1 - np.arange(len(self.bounds))
@@ -180,7 +178,7 @@ class InnerPairs(Protocol):
 
 class Groups(Protocol):
     def mean_products(self, left: Any, right: Any, onto: Any = None) -> Any:
-        """(G, A, B) `onto` + ⟨left rightᵀ⟩ over each group's rows of an (N, A) and an (N, B) array; 0 if it has none."""
+        """(G, A, B) `onto` + ⟨left rightᵀ⟩ over each group's rows of an (N, A) and an (N, B) array."""
 
 
 class Bonded(Protocol):

@@ -80,14 +80,14 @@ class ReferenceStrain:
 
 class ReferenceInnerPairs:
     def __init__(self, spans: Spans) -> None:
-        self._spans = spans
+        self._spans, self._pairs = spans, spans.pairs()
 
     def _located(
         self, positions: np.ndarray, species: np.ndarray | None, grid: Grid
     ) -> tuple[np.ndarray, ...]:
         """Each pair's channel, cell, t, weight and ∂t/∂(its second atom)."""
         self._spans.check(positions, species)
-        (first, second), weights = self._spans.pairs, self._spans.weights
+        (first, second), weights = self._pairs, self._spans.weights
         vectors = positions[second] - positions[first]
         distances = np.linalg.norm(vectors, axis=1)
         coordinate = grid.coordinate(distances)
@@ -111,7 +111,7 @@ class ReferenceInnerPairs:
         _, linear, square, cube = table[channel, cell].T
         pulls = outward * (weight * (linear + 2 * square * t + 3 * cube * t**2))[:, None]
         gradient = np.zeros(positions.shape)
-        np.add.at(gradient, np.concatenate(self._spans.pairs), np.concatenate([-pulls, pulls]))
+        np.add.at(gradient, np.concatenate(self._pairs), np.concatenate([-pulls, pulls]))
         return gradient
 
 

@@ -12,7 +12,7 @@ from mdopt.model.molecules import ACCEPTORS, atoms_by_template, membership, pola
 from mdopt.model.structure import Structure
 from mdopt.model.units import conversion
 from mdopt.statistics.engine import Engine, lengths
-from mdopt.statistics.torsions import twist
+from mdopt.statistics.links import measured
 from mdopt_kernels.interface import Backend
 
 LONGEST, LEAST_ANGLE = 2.5, 130.0
@@ -62,6 +62,6 @@ def torsions(structure: Structure) -> Iterator[tuple[str, np.ndarray]]:
             for path in sorted(paths, key=lambda path: -sum(element_of(names[k]) == "H" for k in path))
         }
         for path in sorted(by_axis.values())[:_MOST_TORSIONS]:
-            degrees = np.degrees(twist(np, list(np.diff(structure.positions[atoms[:, path].T], axis=0)))[0])
+            degrees = np.degrees(measured(structure.positions[atoms[:, path]]))
             name = f"{'-'.join(f'{names[k]}{k + 1}' for k in path)} of {kind.name}"
             yield name, np.histogram(degrees, TORSION_EDGES, density=True)[0]

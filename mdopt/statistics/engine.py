@@ -10,6 +10,7 @@ from mdopt.model.molecules import membership
 from mdopt.model.structure import Structure
 from mdopt.model.supercell import VACANCY
 from mdopt.statistics.weighting import Weighting
+from mdopt_kernels.bonded import InnerPairs, Spans
 from mdopt_kernels.interface import (
     Array,
     Backend,
@@ -117,16 +118,13 @@ class Engine:
         return self.backend.to_device(membership(self.structure)) if self.structure.molecules else None
 
     @functools.cached_property
-    def molecular_pairs(self) -> tuple[Array, Array]:
-        """The first and the second particle of each pair inside a molecule."""
-        found = [np.empty((2, 0), np.int64)]
-        for kind in self.structure.molecules:
-            starts = kind.start + len(kind.template) * np.arange(kind.count)
-            found.append(
-                (np.array(np.triu_indices(len(kind.template), 1))[:, None] + starts[:, None]).reshape(2, -1)
-            )
-        first, second = np.concatenate(found, axis=1)
-        return self.backend.to_device(first), self.backend.to_device(second)
+    def spans(self) -> Spans:
+        return Spans(np.unique(membership(self.structure), return_counts=True)[1], self.structure.weights)
+
+    @functools.cached_property
+    def inner_pairs(self) -> InnerPairs:
+        """Those inside molecules."""
+        return self.backend.bonded().inner_pairs(self.spans)
 
     def gradient_of(self, listing: Listing, pulls: Array) -> Array:
         """(N, D) from the (M, D) derivatives of something with respect to the listed pairs' vectors."""

@@ -61,7 +61,9 @@ class Histogram:
 
         def pullback(cotangent: np.ndarray) -> Array:
             gradient = pairs.pullback(grid, quadrature.table(cotangent[0] + cotangent[1]))
-            return gradient - inside.pullback(grid, quadrature.table(cotangent[1]))
+            return gradient - inside.pullback(
+                grid, self._engine.backend.to_device(quadrature.table(cotangent[1]))
+            )
 
         return Reading(np.stack([weights, weights - quadrature.weights(inside.moments(grid))]), pullback)
 

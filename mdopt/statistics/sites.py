@@ -1,5 +1,7 @@
 """A supercell on the device: how far each row is from its site, and the pairs of sites."""
 
+from __future__ import annotations
+
 import functools
 from typing import NamedTuple
 
@@ -16,7 +18,7 @@ class Sites:
         self.engine, self.crystal, self._backend = engine, crystal, engine.backend
         self.fractions = crystal.lattice(engine.structure.positions, engine.structure.box)
         """(N, 3) of the box, on the host."""
-        self.numbers = engine.backend.to_device(crystal.sites.astype(np.int64))
+        self._groups = engine.backend.bonded().groups(crystal.sites, len(crystal.leaders))
         self._homes = functools.lru_cache(1)(
             lambda box: self._backend.to_device(
                 np.einsum("nk,kd->nd", self.fractions, np.frombuffer(box).reshape(3, 3))
@@ -30,11 +32,19 @@ class Sites:
     def shifts(self, at: Configuration) -> Array:
         return at.positions - self.homes(at.box)
 
-    def mean_products(self, left: Array, right: Array) -> np.ndarray:
-        """(S, 3, 3) ⟨left rightᵀ⟩ of two (N, 3) arrays over the rows of each site."""
-        products = (left[:, :, None] * right[:, None, :]).reshape(-1, 9)
-        sums = self._backend.scatter_add(self.numbers, products, len(self.crystal.leaders))
-        return self._backend.to_host(sums).reshape(-1, 3, 3) / self.crystal.copies
+    def mean_products(self, left: Array, right: Array, onto: Array = None) -> Array:
+        """(S, 3, 3) `onto` + ⟨left rightᵀ⟩ of two (N, 3) arrays over the rows of each site, on the device."""
+        return self._groups.mean_products(left, right, onto)
+
+    def rows_of(self, pairs: SitePairs) -> np.ndarray:
+        """(cells, pairs, 2) the rows of each pair of sites in each cell."""
+        crystal, cells = self.crystal, np.indices(self.crystal.repeat.tolist()).reshape(3, -1, 1)
+        rows = np.zeros((crystal.copies, len(crystal.leaders)), np.int64)
+        rows[np.ravel_multi_index(crystal.cells.T, crystal.repeat, "wrap"), crystal.sites] = np.arange(
+            rows.size
+        )
+        others = np.ravel_multi_index(cells + pairs.steps.T[:, None], crystal.repeat, "wrap")
+        return np.stack([rows[:, pairs.first], rows[others, pairs.second]], axis=2)
 
     def mean_squares(self, at: Configuration) -> np.ndarray:
         """(species,) the isotropic U = ⟨u²⟩ / 3."""

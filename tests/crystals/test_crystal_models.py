@@ -3,9 +3,11 @@
 from dataclasses import replace
 from pathlib import Path
 
+import ase
 import gemmi
 import numpy as np
 import pytest
+from ase.neighborlist import neighbor_list
 
 import mdopt
 from crystals import planted
@@ -16,6 +18,7 @@ from mdopt.runs.preview import gradient_error
 from mdopt.solve.cell import box_gradient, stretched
 from mdopt.solve.problem import Problem
 from mdopt.solve.swaps import Swaps
+from restraints.systems import assert_gradient
 
 PDF = {"kind": "G(r)", "convention": "pdfgui", "radiation": "neutron"}
 
@@ -213,3 +216,42 @@ def test_a_faulty_list_of_reflections_is_refused(text, message):
     Path("list.hkl").write_text(text)
     with pytest.raises(mdopt.InputError, match=message):
         problem_of({"file": "list.hkl", "kind": "bragg", "radiation": "xray"}, [2, 2, 2])
+
+
+def prior_of(backend, file, repeat):
+    np.savetxt("flat.gr", np.column_stack([np.arange(1, 4, 0.1), np.cos(np.arange(30))]))
+    problem = problem_of({"file": "flat.gr"} | PDF, repeat, backend, file)
+    return problem, problem.steering.crystal.prior
+
+
+def test_a_metal_has_springs_to_its_sites_and_a_wall_between_any_two_atoms(backend):
+    """So hot, and in a box so much smaller, that second neighbours touch too."""
+    planted.write_cif("nickel.cif", "F m -3 m", 3.52, ["Ni Ni 0 0 0 0.9 0.16"])
+    (problem, prior), random = prior_of(backend, "nickel.cif", [4, 3, 1]), np.random.default_rng(1)
+    shifts, roots = random.normal(0, 0.4, (48, 3)), random.standard_normal((4, 3, 3))
+    springs = replace(prior.first_springs(), stiffness=roots @ roots.swapaxes(1, 2), widths=np.full(4, 0.4))
+    at = replace(problem.engine.start(), box=0.9 * problem.box)
+    walls, whole = (
+        prior.strain(at, backend.to_device(shifts), springs, each).energy() for each in (0.0, 1.0)
+    )
+
+    is_atom, wall = problem.structure.species == "Ni", 0.85 * 3.52 / 2**0.5
+    atoms = ase.Atoms(positions=(0.9 * problem.positions + shifts)[is_atom], cell=at.box, pbc=True)
+    i, j, r, vectors = neighbor_list("ijdD", atoms, wall)
+    assert np.linalg.norm(vectors - shifts[is_atom][j] + shifts[is_atom][i], axis=1).max() > 3
+    assert not is_atom.all() and walls == pytest.approx((((1 - r / wall) / 0.015) ** 2).sum() / 2)
+    stiffness = springs.stiffness[problem.structure.crystal.sites]
+    assert whole - walls == pytest.approx(np.einsum("na,nab,nb", shifts, stiffness, shifts) / 2)
+
+
+def test_the_prior_of_a_network_is_at_rest_on_its_sites_and_has_its_gradient(backend):
+    problem, prior = prior_of(backend, "quartz.cif", [2, 2, 1])
+    springs, shifts = prior.first_springs(), np.random.default_rng(2).normal(0, 0.2, problem.positions.shape)
+
+    def term(shifts):
+        strain = prior.strain(problem.engine.start(), backend.to_device(shifts), springs)
+        return strain.energy(), lambda factor: backend.to_host(strain.gradient(factor))
+
+    assert "144 bonds and edges" in prior.description  # 4 and 6 for each of 12 Si, and 1 for each O
+    assert term(0 * shifts)[0] < 1e-20
+    assert_gradient(term, shifts)

@@ -1,6 +1,8 @@
 import ase.build
 import numpy as np
 import pytest
+from ase.neighborlist import neighbor_list
+from scipy.interpolate import CubicSpline
 
 import mdopt
 from backends import lend_noise, only
@@ -8,6 +10,10 @@ from mdopt.model.flexibility import flexibility
 from mdopt.solve.fitting import Fit
 from mdopt.solve.phases.packing import packed_start
 from mdopt.solve.potential import SAMPLED
+from mdopt.statistics.quadrature import Quadrature
+from mdopt.terms.priors.base import Tuning
+from mdopt.terms.softness import THERMAL
+from mdopt_kernels.interface import channel_of
 from molecules.liquids import box_of, dihedrals
 from restraints.systems import assert_gradient, term_of
 
@@ -35,8 +41,21 @@ def test_the_shape_and_the_prior_have_their_gradients(tmp_path, backend):
     problem = box_of(tmp_path, "CH3CH2OH", 6, 0.7, backend=backend, prior={"temperature": 300})
     packed = backend.to_host(packed_start(problem, problem.engine.start()).positions)
     positions = packed + np.random.default_rng(0).normal(0, 0.1, packed.shape)
-    for term in *problem.demands.guides, *problem.steering.prior.terms(problem.engine):
-        assert_gradient(term_of(problem, term, SAMPLED), positions, 1e-3)
+    (shape,), prior = problem.demands.guides, problem.steering.prior
+    assert_gradient(term_of(problem, shape, SAMPLED), positions, 1e-3)
+
+    (term,), side, types = prior.terms(problem.engine), problem.box[0, 0], prior.sites.types
+    nodes = Quadrature([prior.need.resolution], 1).nodes
+    potentials = [CubicSpline(nodes, row) for row in prior.potential(nodes, Tuning())]
+    atoms = ase.Atoms(positions=positions, cell=[side] * 3, pbc=True)
+    i, j, r, vectors, images = neighbor_list("ijdDS", atoms, prior.reach)
+    slopes = np.array(
+        [potentials[c](each, 1) for c, each in zip(channel_of(types[i], types[j]), r, strict=True)]
+    )
+    expected = np.zeros(positions.shape)
+    np.add.at(expected, j, vectors * (slopes / r * ((i // 9 != j // 9) | images.any(axis=1)))[:, None])
+    found = term_of(problem, term, SAMPLED)(positions)[1](len(positions) / THERMAL)
+    assert np.linalg.norm(found - expected) < 0.01 * np.linalg.norm(expected)
 
 
 def test_the_loss_knows_nothing_of_the_shape(tmp_path):

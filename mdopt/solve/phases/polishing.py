@@ -31,8 +31,13 @@ class Polishing(FinalDescent):
         tally, crystal = super().evaluate(at, state), self.problem.steering.crystal
         if not (crystal and isinstance(state, PolishingState) and state.springs):
             return tally
-        (energy, gradient), per_kt = crystal.prior.walls(at, state.springs), 1 / (_GRIP * len(at.positions))
-        return Tally(tally.loss + per_kt * energy, tally.slope + per_kt * gradient, tally.estimates)
+        walls, per_kt = (
+            crystal.prior.strain(at, crystal.sites.shifts(at), state.springs, 0.0),
+            1 / (_GRIP * len(at.positions)),
+        )
+        return Tally(
+            tally.loss + per_kt * walls.energy(), tally.slope + walls.gradient(per_kt), tally.estimates
+        )
 
 
 def leg(problem: Problem) -> list[Phase]:

@@ -70,8 +70,10 @@ class VibrationState:
     """The misfit's largest, for a grip of 1."""
     longest_step: float = 0.0
     """That is stable under it."""
-    sums: np.ndarray | None = None
-    """(2, S, 3, 3) over this lesson's steps: each site's ⟨u uᵀ⟩, and ⟨u gᵀ⟩ with the misfit's gradient."""
+    clouds: Array = None
+    """(S, 3, 3) each site's ⟨u uᵀ⟩, summed over this lesson's steps."""
+    pulls: Array = None
+    """The same of ⟨u gᵀ⟩, with the misfit's gradient."""
     potential: np.ndarray | None = None
     """Between near pairs, on the histogram's nodes: what the misfit has long been pulling for."""
     recent: np.ndarray | None = None
@@ -173,21 +175,25 @@ class Vibration(Phase[VibrationState]):
         if state.steps % (2 * _LESSON) == 0 or (state.steps < 4 * _LESSON and state.steps % _LESSON == 0):
             state = self._gripped(at, state)
         state, tally = self._pulled(at, state)
-        force = -(tally.slope + prior.gradient(at, state.springs))
+        shifts = sites.shifts(at)
+        force = prior.strain(at, shifts, state.springs).gradient(-1.0) - tally.slope
         motion = replace(state.motion, step=min(state.motion.step, state.longest_step))
         positions, motion = langevin.step(
             problem, at.positions, motion, force, clock.done + 1, _KICK, _DAMPING
         )
-        shifts, springs, steps = sites.shifts(at), state.springs, state.steps + 1
-        lesson = np.array([sites.mean_products(shifts, each) for each in (shifts, tally.slope)])
-        sums: np.ndarray | None = lesson + (0 if state.sums is None else state.sums)
-        if sums is not None and steps % _LESSON == 0:
+        springs, steps = state.springs, state.steps + 1
+        clouds = sites.mean_products(shifts, shifts, state.clouds)
+        pulls = sites.mean_products(shifts, tally.slope, state.pulls)
+        if steps % _LESSON == 0:
             if steps > _LESSON:  # the first only warms the lattice up
-                springs = prior.tuned(springs, at, sums[0] / _LESSON, sums[1] / _LESSON)
+                means = (problem.backend.to_host(each) / _LESSON for each in (clouds, pulls))
+                springs = prior.tuned(springs, at, *means)
                 at = replace(at, mean_squares=sites.mean_squares(at))
-            sums = None
+            clouds = pulls = None
         misfit = sum(each.weight * tally.estimates[each].rw ** 2 for each in problem.targets)
-        state = replace(state, motion=motion, springs=springs, steps=steps, misfit=misfit, sums=sums)
+        state = replace(
+            state, motion=motion, springs=springs, steps=steps, misfit=misfit, clouds=clouds, pulls=pulls
+        )
         return at.moved(positions), state, tally
 
     def ending(self, step: Step[VibrationState], clock: Clock) -> Ending | None:

@@ -1,61 +1,92 @@
 """Walls between the atoms of a crystal that share no bond and no edge. Wide clouds would otherwise interpenetrate."""
 
+from typing import NamedTuple
+
 import numpy as np
 
-from mdopt.model.configuration import Configuration
 from mdopt.model.elements import element_of
 from mdopt.model.supercell import VACANCY
 from mdopt.model.units import conversion
-from mdopt.statistics.engine import lengths
-from mdopt.statistics.sites import Sites, pairs_on_host
-from mdopt_kernels.interface import Array, Listing
+from mdopt.statistics.sites import SitePairs, Sites, site_pairs
+from mdopt_kernels.bonded import Wells
 
 _CLOSEST = 0.85  # of the van der Waals distance, or of that between the nearest such sites if it is less
 _DEPTH = 0.015  # of a wall's radius: a pair this far inside costs 1 kT
 _UNLISTED = 1.6  # in Å: the van der Waals radius of a metal that has none in the table
+_REACH = 6.0  # standard deviations of a pair's distance: a Gaussian gets so far once in 10⁹ tries
+_COARSE = 1.15  # reaches are rounded up to powers of this, so that the list seldom changes
+
+
+class Partners(NamedTuple):
+    """The M pairs of rows that may touch. Each of the K pairs of sites is a kind."""
+
+    rows: np.ndarray
+    """(M, 2)."""
+    kinds: np.ndarray
+    """(M,)."""
+    sites: SitePairs
 
 
 class Contacts:
-    """Σ ((1 − r / wall) / _DEPTH)² in kT, with a wall for each pair of the sites' main species."""
+    """Σ ((1 − r / wall)₊ / _DEPTH)² in kT, with a wall for each pair of the sites' main species.
 
-    def __init__(self, sites: Sites, links: Listing) -> None:
+    Atoms stay near their sites, so those that can touch are listed, and no step has to search for them.
+    """
+
+    def __init__(self, sites: Sites, linked: np.ndarray) -> None:
+        """`linked` are the (M, 2) rows that have no wall between them."""
         from ase.data import atomic_numbers, vdw_radii
 
-        self._engine, crystal, structure = sites.engine, sites.crystal, sites.engine.structure
-        backend, self._count = sites.engine.backend, structure.count
-        names, kinds = np.unique(crystal.cell.species[crystal.leaders], return_inverse=True)
-        kinds, self._size = kinds[crystal.sites].astype(np.int64), len(names)
+        self._sites, crystal, structure = sites, sites.crystal, sites.engine.structure
+        names, self._species = np.unique(crystal.cell.species[crystal.leaders], return_inverse=True)
         radii = np.array(
             [np.append(vdw_radii, [np.nan] * 20)[atomic_numbers[element_of(n) or "X"]] for n in names]
         )
         radii = np.nan_to_num(radii, nan=_UNLISTED) * (conversion("Angstrom", structure.length_unit) or 0.0)
-        linked = np.unique(np.append(self._keys(links.first, links.second), self._count**2))
-
-        nearest = np.minimum(np.add.outer(radii, radii), 2 * structure.space.spacing)
-        homes = backend.to_host(sites.homes(structure.box))
-        first, second, vectors = pairs_on_host(
-            homes, structure.box, nearest.max() or structure.space.spacing, backend
-        )
-        free = ~np.isin(self._keys(first, second), linked)
-        np.minimum.at(nearest, (kinds[first[free]], kinds[second[free]]), lengths(vectors[free]))
-        walls = _CLOSEST * np.minimum(nearest, nearest.T)
-        self._reach = float(walls.max())
-        self._walls, self._kinds, self._linked = map(backend.to_device, (walls.ravel(), kinds, linked))
+        self._linked = np.unique(self._keys(linked))
         self._vacancy = structure.names.index(VACANCY) if VACANCY in structure.names else -1
 
-    def _keys(self, first: Array, second: Array) -> Array:
-        return np.minimum(first, second) * self._count + np.maximum(first, second)
+        nearest = np.minimum(np.add.outer(radii, radii), 2 * structure.space.spacing)
+        free = self.partners(nearest).sites
+        np.minimum.at(nearest, (self._species[free.first], self._species[free.second]), free.distances)
+        self._walls = _CLOSEST * np.minimum(nearest, nearest.T)
 
-    def __call__(self, at: Configuration) -> tuple[float, Array]:
-        """The energy and its (N, 3) gradient."""
-        if not self._reach:
-            return 0.0, 0 * at.positions
-        xp, listing = self._engine.backend.xp, self._engine.neighbours(at, self._reach).listing()
-        first, second, vectors = listing
-        keys, apart = self._keys(first, second), xp.maximum(lengths(vectors), 1e-9 * self._reach)
-        walls = xp.maximum(self._walls[self._kinds[first] * self._size + self._kinds[second]], apart)
-        free = self._linked[xp.searchsorted(self._linked, keys)] != keys
-        free = free & (at.types[first] != self._vacancy) & (at.types[second] != self._vacancy)
-        depths = free * (1 - apart / walls) / _DEPTH
-        pulls = vectors * (-2 * depths / (_DEPTH * walls * apart))[:, None]
-        return self._engine.backend.dot(depths, depths), self._engine.gradient_of(listing, pulls)
+    def _keys(self, rows: np.ndarray) -> np.ndarray:
+        return np.minimum(*rows.T) * len(self._sites.fractions) + np.maximum(*rows.T)
+
+    def reaches(self, widths: np.ndarray, box: np.ndarray) -> np.ndarray:
+        """For each pair of species: how far apart sites may be at the start, if their atoms are to touch in `box`.
+
+        `widths` are the (S,) rms shifts along the longest axis of each site's cloud.
+        """
+        widest = np.zeros(len(self._walls))
+        np.maximum.at(widest, self._species, widths)
+        strain = np.linalg.solve(self._sites.engine.structure.box, box)
+        shrinking = np.linalg.svd(strain, compute_uv=False)[-1]
+        margins = (self._walls + _REACH * np.hypot.outer(widest, widest)) / min(shrinking, 1) - self._walls
+        return (self._walls + _COARSE ** np.ceil(np.log(margins) / np.log(_COARSE))) * (self._walls > 0)
+
+    def partners(self, reaches: np.ndarray) -> Partners:
+        """Those that are not linked, and whose sites are within the reach of their species."""
+        engine, crystal = self._sites.engine, self._sites.crystal
+        pairs = site_pairs(
+            crystal, engine.structure.box, reaches.max() or engine.space.spacing, engine.backend
+        )
+        near = pairs.distances < reaches[self._species[pairs.first], self._species[pairs.second]]
+        pairs = SitePairs(*(each[near] for each in pairs))
+        rows = self._sites.rows_of(pairs).reshape(-1, 2)
+        free = np.flatnonzero(~np.isin(self._keys(rows), self._linked))
+        kept, kinds = np.unique(free % max(len(pairs.first), 1), return_inverse=True)
+        return Partners(rows[free], kinds, SitePairs(*(each[kept] for each in pairs)))
+
+    def wells(self, pairs: SitePairs, box: np.ndarray) -> Wells:
+        """For links between the rows' shifts."""
+        crystal, walls = (
+            self._sites.crystal,
+            self._walls[self._species[pairs.first], self._species[pairs.second]],
+        )
+        fractions = (
+            crystal.places[pairs.second] + pairs.steps - crystal.places[pairs.first]
+        ) / crystal.repeat
+        axes = np.einsum("nk,kd->nd", fractions, box)
+        return Wells.of(walls, _DEPTH * walls, low=0.0, wall=1.0, absent=self._vacancy, axis=axes)

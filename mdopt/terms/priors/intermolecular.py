@@ -1,5 +1,6 @@
 """Molecules touch at their van der Waals sizes, and their charges make the hydrogen bonds."""
 
+import functools
 import logging
 from dataclasses import replace
 
@@ -10,13 +11,16 @@ from mdopt.model.elements import element_of, van_der_waals_radii
 from mdopt.model.molecules import atoms_by_template, bonds_of, polar_hydrogens
 from mdopt.model.structure import Structure
 from mdopt.statistics.engine import Engine
+from mdopt.statistics.intramolecular import MolecularPairs
 from mdopt.statistics.neighbours import Surroundings
+from mdopt.statistics.quadrature import Quadrature
 from mdopt.statistics.radial import Histogram, RadialNeed
 from mdopt.terms.base import Score, Term
 from mdopt.terms.priors.base import PairPrior, Tuning
 from mdopt.terms.priors.ions import COULOMB, damped_coulomb
 from mdopt.terms.restraints.base import ArrayRestraint
 from mdopt.terms.softness import THERMAL, Softness
+from mdopt_kernels.interface import Array
 
 log = logging.getLogger(__name__)
 
@@ -86,20 +90,36 @@ class Intermolecular(PairPrior):
 
     def terms(self, engine: Engine) -> list[Term]:
         own = Engine(self.sites, engine.backend, engine.precision, by_species=True)
-        histogram = Histogram(own, [super().need])
-        return [_OwnPass(own, histogram, super().table(histogram, Tuning()))]
+        quadrature = Quadrature([self.need.resolution], own.channels)
+        return [_OwnPass(own, quadrature, self.potential(quadrature.nodes, Tuning()))]
 
 
 class _OwnPass(ArrayRestraint):
+    """Its force alone, as for a prior in the table. That takes no forward pass, so its loss counts as 0."""
+
     name = "prior"
 
-    def __init__(self, engine: Engine, histogram: Histogram, table: np.ndarray) -> None:
-        self._types, self._histogram = engine.start().types, histogram
-        self._table = table * (THERMAL / engine.structure.count)
+    def __init__(self, engine: Engine, quadrature: Quadrature, energies: np.ndarray) -> None:
+        """`energies` are (channels, nodes) in kT."""
+        self._engine, self._types, self._grid = engine, engine.start().types, quadrature.grid
+        self._table = quadrature.table(energies * (THERMAL / engine.structure.count))
+        self._scaled = functools.lru_cache(1)(self._tables)
+
+    def _tables(self, factor: float) -> tuple[np.ndarray, Array]:
+        """For all pairs, and on the device for those inside molecules."""
+        return factor * self._table, self._engine.backend.to_device(-factor * self._table)
 
     def score(self, near: Surroundings, softness: Softness) -> Score:
-        weights, pullback = self._histogram(replace(near.at, types=self._types))
-        return Score(float((self._table * weights).sum()), lambda factor: pullback(factor * self._table))
+        def pullback(factor: float) -> Array:
+            at, grid, (for_all, for_inside) = (
+                replace(near.at, types=self._types),
+                self._grid,
+                self._scaled(factor),
+            )
+            gradient = self._engine.search(at, grid.cutoff).pullback(grid, for_all)
+            return gradient + MolecularPairs(self._engine, at).pullback(grid, for_inside)
+
+        return Score(0.0, pullback)
 
 
 def _charges_and_sizes(structure: Structure, angstrom: float) -> tuple[np.ndarray, np.ndarray]:

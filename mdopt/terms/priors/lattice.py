@@ -16,9 +16,10 @@ from mdopt.model.stored import stored
 from mdopt.model.units import conversion
 from mdopt.statistics.bonds import ideal_bonds, polyhedra
 from mdopt.statistics.engine import lengths
-from mdopt.statistics.sites import Sites
+from mdopt.statistics.sites import SitePairs, Sites
 from mdopt.terms.priors.contacts import Contacts
-from mdopt_kernels.interface import Array, Listing
+from mdopt_kernels.bonded import Framework, Links, Strain, Wells
+from mdopt_kernels.interface import Array
 
 GUESS = 0.035
 """In spacings: the rms shift along an axis of an ordinary crystal at room temperature."""
@@ -33,6 +34,7 @@ _LOOSE = 2.0  # a bond's spring alone allows this many times the spread, so that
 _CROWDED = 3.0  # over the bonds at its two ends, if that is less: all together then supply a quarter of the stiffness
 _WALL = 3.0  # spreads from the mean at which it stiffens
 _OUTLYING = 2.0  # bonds further out count as this many spreads, so that a few strays cannot loosen the rest
+_FIRST_WIDTH = 1.5  # times the expected one, as a cloud may grow before it is first measured
 _ALIKE = 0.02  # bonds between the same species whose lengths differ by less than this share are of a kind
 
 
@@ -45,6 +47,8 @@ class Springs:
     """(kinds,) the mean length of each kind of bond, over that between its sites."""
     spreads: np.ndarray
     """(kinds,) its rms spread, in the same unit."""
+    widths: np.ndarray
+    """(S,) the largest rms shift along any axis that each site's cloud has had."""
 
 
 class LatticePrior:
@@ -68,17 +72,17 @@ class LatticePrior:
             np.isin(np.arange(len(stated)), crystal.sites[first]),
         )
         self._is_bonded[crystal.sites[second]] = True
-        self._ends, self._kinds = (
-            [*map(self._backend.to_device, (first, second))],
-            self._backend.to_device(kinds),
-        )
-        self._contacts = Contacts(sites, Listing(first, second, vectors))
-        degrees = np.bincount(np.append(first, second))
-        self._firmness = self._backend.to_device(
-            np.minimum(_LOOSE**-2, _CROWDED / (degrees[first] + degrees[second]))
-        )
-        self._fractions = np.einsum("nk,kd->nd", vectors, np.linalg.inv(structure.box))
-        self._ideal = functools.lru_cache(1)(self._ideal_in)
+        self._kinds, self._ends = self._backend.to_device(kinds), np.column_stack([first, second])
+        self._contacts = Contacts(sites, self._ends)
+
+        # Bonds that are copies of each other, in other cells, share a well.
+        fractions = np.einsum("nk,kd->nd", vectors, np.linalg.inv(structure.box))
+        ends, crowding = crystal.sites[self._ends], np.bincount(self._ends.ravel())[self._ends].sum(axis=1)
+        steps = np.rint(fractions * crystal.repeat - np.diff(crystal.places[ends], axis=1)[:, 0])
+        keys = np.column_stack([ends, steps, kinds, crowding])
+        _, originals, self._bond_wells = np.unique(keys, axis=0, return_index=True, return_inverse=True)
+        self._originals = fractions[originals], kinds[originals], crowding[originals]
+        self._linked, self._loaded = functools.lru_cache(1)(self._link), functools.lru_cache(1)(self._load)
 
     @property
     def description(self) -> str:
@@ -94,45 +98,44 @@ class LatticePrior:
     def first_springs(self) -> Springs:
         shares = np.where(self._is_bonded, 0.5, 1.0)[:, None, None]
         ones = np.ones(len(self._counts))
-        return Springs(shares * np.linalg.inv(self.expected), ones, _SPREADS[1] * ones)
+        widths = _FIRST_WIDTH * _widths(self.expected)
+        return Springs(shares * np.linalg.inv(self.expected), ones, _SPREADS[1] * ones, widths)
 
-    def _ideal_in(self, box: bytes) -> tuple[Array, Array]:
-        vectors = np.einsum("nk,kd->nd", self._fractions, np.frombuffer(box).reshape(3, 3))
-        return self._backend.to_device(vectors), self._backend.to_device(lengths(vectors))
+    def _link(self, reaches: tuple[tuple[float, ...], ...]) -> tuple[Framework, SitePairs]:
+        """The bonds, then three springs from each row to its site, then the contacts, whose sites are also given."""
+        sites, bonds = self._sites.crystal.sites, len(self._originals[0])
+        rows, kinds, pairs = self._contacts.partners(np.array(reaches))
+        parts = [
+            (self._ends, self._bond_wells.ravel()),
+            (np.arange(len(sites)).repeat(3)[:, None], bonds + (3 * sites[:, None] + np.arange(3)).ravel()),
+            (rows, bonds + 3 * len(self.expected) + kinds),
+        ]
+        return self._backend.bonded().framework(Links(parts, len(sites))), pairs
 
-    def _bonds(self, at: Configuration, shifts: Array) -> tuple[Array, Array, Array]:
-        """Their vectors, their lengths, and those between their sites."""
-        (first, second), (ideal, unit) = self._ends, self._ideal(at.box.tobytes())
-        vectors = ideal + shifts[second] - shifts[first]
-        return vectors, lengths(vectors), unit
-
-    def gradient(self, at: Configuration, springs: Springs) -> Array:
-        """(N, 3) of the whole prior."""
-        shifts, stiffness = (
-            self._sites.shifts(at),
-            self._backend.to_device(springs.stiffness)[self._sites.numbers],
+    def _load(self, springs: Springs, edges: bytes, springiness: float) -> tuple[Framework, Wells]:
+        box, (fractions, kinds, crowding) = np.frombuffer(edges).reshape(3, 3), self._originals
+        framework, contacts = self._linked(tuple(map(tuple, self._contacts.reaches(springs.widths, box))))
+        ideal = np.einsum("nk,kd->nd", fractions, box)
+        bonds = Wells.of(
+            springs.stretches[kinds] * lengths(ideal), springs.spreads[kinds] * lengths(ideal), axis=ideal,
+            firmness=springiness * np.minimum(_LOOSE**-2, _CROWDED / crowding), low=-_WALL, high=_WALL, wall=1.0,
+        )  # fmt: skip
+        values, axes = np.linalg.eigh(springs.stiffness)
+        tethers = Wells.of(
+            np.zeros(values.size),
+            1.0,
+            firmness=springiness * values.ravel(),
+            axis=axes.swapaxes(1, 2).reshape(-1, 3),
         )
-        return self.walls(at, springs, 1.0)[1] + sum(
-            stiffness[:, axis] * shifts[:, axis, None] for axis in range(3)
-        )
+        return framework, Wells.joined([bonds, tethers, self._contacts.wells(contacts, box)])
 
-    def walls(self, at: Configuration, springs: Springs, springiness: float = 0.0) -> tuple[float, Array]:
-        """The energy and gradient of the contacts, and of (|z| − 3)² for a bond z > 3 spreads from its mean.
+    def strain(self, at: Configuration, shifts: Array, springs: Springs, springiness: float = 1.0) -> Strain:
+        """The contacts, (|z| − 3)² for a bond z > 3 spreads from its mean, and `springiness` times the springs.
 
-        The gradient also has `springiness` times that of the bonds' springs, each of at most z² / 8.
+        Those are ½ uᵀ K u for a row, and at most z² / 8 for a bond. `shifts` are those of `at` from the sites.
         """
-        (energy, gradient), to_device = self._contacts(at), self._backend.to_device
-        if not len(self._counts):
-            return energy, gradient
-        vectors, apart, unit = self._bonds(at, self._sites.shifts(at))
-        spread = to_device(springs.spreads)[self._kinds] * unit
-        z = (apart - to_device(springs.stretches)[self._kinds] * unit) / spread
-        beyond = z - self._backend.xp.clip(z, -_WALL, _WALL)
-        pulls = vectors * ((springiness * z * self._firmness + 2 * beyond) / (spread * apart))[:, None]
-        gradient = gradient + self._sites.engine.gradient_of(
-            Listing(self._ends[0], self._ends[1], vectors), pulls
-        )
-        return energy + self._backend.dot(beyond, beyond), gradient
+        framework, wells = self._loaded(springs, at.box.tobytes(), springiness)
+        return framework(shifts, at.types, wells)
 
     def tuned(self, springs: Springs, at: Configuration, clouds: np.ndarray, pulls: np.ndarray) -> Springs:
         """From a lesson's (S, 3, 3) means ⟨u uᵀ⟩ and ⟨u gᵀ⟩, where g is the gradient of the misfit in kT."""
@@ -145,23 +148,26 @@ class LatticePrior:
         # The more K already resists the data, the more it takes to move the cloud.
         gain = np.where(stated, _applied(lambda each: 2 * np.maximum(each, 0.5), shares), np.eye(3))
         shares = shares + _RATE * gain @ _applied(lambda each: each.clip(-1, 1), excess)
-        springs = replace(
-            springs, stiffness=inverse @ _applied(lambda each: each.clip(*_SHARES), shares) @ inverse
-        )
+        stiffness = inverse @ _applied(lambda each: each.clip(*_SHARES), shares) @ inverse
+        widths = np.maximum(springs.widths, _widths(clouds))
         if not len(self._counts):
-            return springs
-        _, apart, unit = self._bonds(at, self._sites.shifts(at))
-        xp, to_device = self._backend.xp, self._backend.to_device
-        centre, reach = (
-            to_device(springs.stretches)[self._kinds],
-            to_device(_OUTLYING * springs.spreads)[self._kinds],
+            return replace(springs, stiffness=stiffness, widths=widths)
+        xp, z = (
+            self._backend.xp,
+            self.strain(at, self._sites.shifts(at), springs)
+            .deviations[: len(self._ends)]
+            .clip(-_OUTLYING, _OUTLYING),
         )
-        stretch = centre + reach * xp.clip((apart / unit - centre) / reach, -1, 1)
-        powers = xp.stack([stretch, stretch * stretch], axis=1)
-        sums = self._backend.to_host(self._backend.scatter_add(self._kinds, powers, len(self._counts)))
-        mean, square = sums.T / self._counts
-        spreads = np.sqrt(np.clip(square - mean**2, _SPREADS[0] ** 2, _SPREADS[2] ** 2))
-        return replace(springs, stretches=mean, spreads=spreads)
+        sums = self._backend.scatter_add(self._kinds, xp.stack([z, z * z], axis=1), len(self._counts))
+        mean, square = self._backend.to_host(sums).T / self._counts
+        spreads = np.sqrt(
+            np.clip((square - mean**2) * springs.spreads**2, _SPREADS[0] ** 2, _SPREADS[2] ** 2)
+        )
+        return Springs(stiffness, springs.stretches + mean * springs.spreads, spreads, widths)
+
+
+def _widths(clouds: np.ndarray) -> np.ndarray:
+    return np.sqrt(np.linalg.eigvalsh(clouds)[:, -1])
 
 
 def _applied(function: Callable[[np.ndarray], np.ndarray], tensors: np.ndarray) -> np.ndarray:

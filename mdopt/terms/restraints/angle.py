@@ -86,7 +86,7 @@ class Angle(ShellRestraint):
             return [
                 Verdict(self.name, False, False, f"there is no such angle within {self._config.cutoff:g}")
             ]
-        degrees = bend(self._engine.backend, bonds.listing.vectors, left, right)[0] * (180 / math.pi)
+        degrees = bend(self._engine.backend, bonds.listing.vectors, left, right) * (180 / math.pi)
         mean = float(degrees.mean())
         spread = math.sqrt(float(((degrees - mean) ** 2).mean()))
         met = math.hypot(mean - self._config.degrees, spread) <= _MET * self._config.spread

@@ -1,21 +1,22 @@
 """Rings, double bonds and chiral centres keep their shape, while single bonds turn."""
 
-import itertools
 import math
 
 import numpy as np
 
+from mdopt.model.configuration import Configuration
 from mdopt.model.elements import van_der_waals_radii
 from mdopt.model.flexibility import flexibility
 from mdopt.model.molecules import separations, species_of
 from mdopt.model.structure import Molecules
-from mdopt.statistics.engine import Engine, lengths
-from mdopt.statistics.neighbours import Surroundings, directions
-from mdopt.statistics.torsions import twist
+from mdopt.statistics.engine import Engine
+from mdopt.statistics.links import measured
+from mdopt.statistics.neighbours import Surroundings
 from mdopt.terms.base import Score
 from mdopt.terms.restraints.base import ArrayRestraint
 from mdopt.terms.softness import THERMAL, Softness
-from mdopt_kernels.interface import Array, Listing
+from mdopt_kernels.bonded import Links, Strain, Wells
+from mdopt_kernels.interface import Array
 
 _HELD = math.radians(10) ** -2  # in kT: with four torsions a bond, benzene twists by 5°, as it does when warm
 _STAGGERING = 0.25  # in kT: the nine torsions of ethane then make its barrier of 4.5
@@ -33,53 +34,40 @@ class Conformation(ArrayRestraint):
 
     def __init__(self, kind: Molecules, atoms: np.ndarray, engine: Engine) -> None:
         """`atoms` has the particles of each molecule with this template."""
-        structure, to_device = engine.structure, engine.backend.to_device
-        self._engine, self.name = engine, f"shape of {kind.name}"
+        structure, self._engine, self.name = engine.structure, engine, f"shape of {kind.name}"
         self._count, (held, _, staggered, remote) = len(atoms), flexibility(kind, structure)
-        paths = np.array(held + staggered, np.int64).reshape(-1, 4).T
-        is_held = np.arange(paths.shape[1]) < len(held)
-        rest = twist(np, list(np.diff(kind.template[paths], axis=0)))[0]
-        self._paths = [to_device(atoms[:, column].ravel()) for column in paths]
-        self._is_held, self._depths, self._orders, self._phases = (
-            to_device(np.tile(np.where(is_held, *each), self._count))
-            for each in ((1.0, 0.0), (_HELD, _STAGGERING), (1.0, 3.0), (rest, math.pi))
+        paths = np.array(held + staggered, np.int64).reshape(-1, 4)
+        phases, orders, depths = (
+            np.where(np.arange(len(paths)) < len(held), *each)
+            for each in ((measured(kind.template[paths]), math.pi), (1.0, 3.0), (_HELD, _STAGGERING))
         )
         radii = np.nan_to_num(van_der_waals_radii(species_of(kind, structure), structure.length_unit))
         limits = np.minimum(_CONTACT * radii[remote].sum(axis=1), separations(kind.template)[tuple(remote.T)])
         remote, limits = remote[limits > 0], limits[limits > 0]
-        self._remote = [to_device(atoms[:, column].ravel()) for column in remote.T]
-        self._limits, self.torsions = to_device(np.tile(limits, self._count)), len(held)
+        self._wells = Wells.joined(
+            [
+                Wells.of(phases / orders, 1 / orders, firmness=depths),
+                Wells.of(limits, limits, low=0.0, wall=_SHUNNING),
+            ]
+        )
+        self._framework = engine.backend.bonded().framework(
+            Links.repeated([paths, remote], atoms, structure.count)
+        )
+        self._paths, self.torsions = len(paths), len(held)
         """`torsions` is the number that each molecule holds."""
-        self.is_idle = not (len(rest) or len(limits))
-
-    def _links(self, positions: Array) -> list[Listing]:
-        return [Listing(a, b, positions[b] - positions[a]) for a, b in itertools.pairwise(self._paths)]
+        self.is_idle = not len(self._wells.table)
 
     def score(self, near: Surroundings, softness: Softness) -> Score:
-        engine, xp, positions = self._engine, self._engine.backend.xp, near.at.positions
-        links, scale = self._links(positions), THERMAL / engine.structure.count
-        angles, pull = twist(xp, [each.vectors for each in links])
-        misses = self._orders * angles - self._phases
-        first, second = self._remote
-        remote = Listing(first, second, positions[second] - positions[first])
-        distances = lengths(remote.vectors)
-        depths = xp.maximum(1 - distances / self._limits, 0.0)
+        return thermal_score(self._framework(near.at.positions, near.at.types, self._wells), near)
 
-        def pullback(cotangent: float) -> Array:
-            pushes = (
-                directions(remote.vectors, distances) * (depths * (-2 * _SHUNNING) / self._limits)[:, None]
-            )
-            pulls = [*pull(self._depths * self._orders * xp.sin(misses)), pushes]
-            return cotangent * scale * sum(map(engine.gradient_of, [*links, remote], pulls))
-
-        cost = engine.backend.dot(self._depths, 1 - xp.cos(misses)) + _SHUNNING * engine.backend.dot(
-            depths, depths
-        )
-        return Score(scale * cost, pullback)
-
-    def twists(self, positions: Array) -> Array:
+    def twists(self, at: Configuration) -> Array:
         """(molecules, `torsions`): how far each is from the template's, in degrees."""
-        xp = self._engine.backend.xp
-        misses = twist(xp, [each.vectors for each in self._links(positions)])[0] - self._phases
-        degrees = xp.arccos(xp.cos(misses)) * (180 / math.pi)
-        return degrees[xp.flatnonzero(self._is_held)].reshape(self._count, -1)
+        xp, misses = self._engine.backend.xp, self._framework(at.positions, at.types, self._wells).deviations
+        held = misses[: self._count * self._paths].reshape(self._count, -1)[:, : self.torsions]
+        return xp.arccos(xp.cos(held)) * (180 / math.pi)
+
+
+def thermal_score(strain: Strain, near: Surroundings) -> Score:
+    """Of links whose energy is in kT."""
+    scale = THERMAL / len(near.at.positions)
+    return Score(scale * strain.energy(), lambda factor: strain.gradient(factor * scale))

@@ -6,16 +6,16 @@ import numpy as np
 
 from mdopt.model.molecules import angles_of, atoms_by_template, bonds_of
 from mdopt.model.structure import Molecules
-from mdopt.statistics.engine import Engine, lengths
-from mdopt.statistics.neighbours import Surroundings, directions
+from mdopt.statistics.engine import Engine
+from mdopt.statistics.links import measured
+from mdopt.statistics.neighbours import Surroundings
 from mdopt.terms.base import Score
 from mdopt.terms.judgement import Verdict
 from mdopt.terms.restraints.base import ArrayRestraint
-from mdopt.terms.restraints.bending import bend
-from mdopt.terms.restraints.shape import Conformation
-from mdopt.terms.softness import THERMAL, Softness
-from mdopt_kernels.host import HostArrays
-from mdopt_kernels.interface import Array, Listing
+from mdopt.terms.restraints.shape import Conformation, thermal_score
+from mdopt.terms.softness import Softness
+from mdopt_kernels.bonded import Links, Wells
+from mdopt_kernels.interface import Array
 
 BOND_SPREAD = 0.05
 """As a share of the bond's length."""
@@ -39,54 +39,39 @@ class Template(ArrayRestraint):
 
     def __init__(self, kind: Molecules, atoms: np.ndarray, engine: Engine) -> None:
         """`atoms` has the particles of each molecule with this template."""
-        self._engine, to_device = engine, engine.backend.to_device
+        self._count = len(atoms)
         self.name, self.shape = f"molecule {kind.name}", Conformation(kind, atoms, engine)
-        self._count, bonds = len(atoms), bonds_of(kind, engine.structure)
-        # Each bond is listed in both directions, so that an angle is a pair of rows that leave its centre.
-        arms = [*bonds, *((b, a) for a, b in bonds)]
-        first, second = np.array(arms).T
-        row = {arm: number for number, arm in enumerate(arms)}
-        corners = [(row[centre, a], row[centre, b]) for a, centre, b in angles_of(bonds)]
-        left, right = np.array(corners, np.int64).reshape(-1, 2).T
-        vectors = kind.template[second] - kind.template[first]
-        self._lengths = to_device(np.tile(lengths(vectors), self._count))
-        self._angles = to_device(np.tile(bend(HostArrays(), vectors, left, right)[0], self._count))  # type: ignore[arg-type]
-        self._first, self._second = (to_device(atoms[:, ends].ravel()) for ends in (first, second))
-        offsets = len(arms) * np.arange(self._count)[:, None]
-        self._left, self._right = (to_device((offsets + rows).ravel()) for rows in (left, right))
-
-    def _arms(self, positions: Array) -> tuple[Listing, Array]:
-        vectors = positions[self._second] - positions[self._first]
-        return Listing(self._first, self._second, vectors), lengths(vectors)
-
-    def _cost(self, z: Array, softness: Softness) -> tuple[float, Array]:
-        backend, stiffness = self._engine.backend, _THERMAL_STIFFNESS if softness.thermal else _STIFFNESS
-        beyond = z - backend.xp.clip(z, -_WALL, _WALL)
-        kinds = len(z) // self._count
-        kind = backend.xp.arange(len(z)) % max(kinds, 1)
-        mean = backend.scatter_add(kind, z, kinds)[kind] / self._count
-        cost = 0.5 * backend.dot(z, z) + stiffness * (backend.dot(beyond, beyond) + backend.dot(mean, mean))
-        return cost, z + 2 * stiffness * (beyond + mean)
+        bonds = bonds_of(kind, engine.structure)
+        motifs = np.array(bonds), np.array(angles_of(bonds), np.int64).reshape(-1, 3)
+        self._framework = engine.backend.bonded().framework(
+            Links.repeated(motifs, atoms, engine.structure.count)
+        )
+        self._bonds, (sizes, angles) = (
+            self._count * len(bonds),
+            (measured(kind.template[each]) for each in motifs),
+        )
+        rest, spread = (
+            np.append(sizes, angles),
+            np.append(BOND_SPREAD * sizes, np.full(len(angles), ANGLE_SPREAD)),
+        )
+        self._wells = {
+            thermal: Wells.of(
+                rest, spread, firmness=1.0, low=-_WALL, high=_WALL, wall=stiffness, drift=stiffness
+            )
+            for thermal, stiffness in ((False, _STIFFNESS), (True, _THERMAL_STIFFNESS))
+        }
 
     def score(self, near: Surroundings, softness: Softness) -> Score:
-        scale, (arms, sizes) = THERMAL / self._engine.structure.count, self._arms(near.at.positions)
-        angles, pull_angles = bend(self._engine.backend, arms.vectors, self._left, self._right)
-        stretching, tension = self._cost((sizes / self._lengths - 1) / BOND_SPREAD, softness)
-        bending, torque = self._cost((angles - self._angles) / ANGLE_SPREAD, softness)
-
-        def pullback(cotangent: float) -> Array:
-            pulls = directions(arms.vectors, sizes) * (tension / (2 * BOND_SPREAD * self._lengths))[:, None]
-            pulls += pull_angles(torque / ANGLE_SPREAD)
-            return self._engine.gradient_of(arms, pulls * (cotangent * scale))
-
-        return Score(scale * (stretching / 2 + bending), pullback)
+        return thermal_score(
+            self._framework(near.at.positions, near.at.types, self._wells[softness.thermal]), near
+        )
 
     def verdicts(self, near: Surroundings) -> list[Verdict]:
-        arms, sizes = self._arms(near.at.positions)
-        strain = abs(sizes / self._lengths - 1)
+        misses = abs(self._framework(near.at.positions, near.at.types, self._wells[False]).deviations)
+        strain, miss = BOND_SPREAD * misses[: self._bonds], math.degrees(ANGLE_SPREAD) * misses[self._bonds :]
         is_whole, twisted = strain.reshape(self._count, -1).max(axis=1) < _BROKEN, ""
         if self.shape.torsions:
-            twists = self.shape.twists(near.at.positions)
+            twists = self.shape.twists(near.at)
             is_whole &= twists.max(axis=1) < _TWISTED
             twisted = f", rings, double bonds and centres by {_rms(twists):.1f}° (at most {float(twists.max()):.1f}°)"
         whole = int(is_whole.sum())
@@ -94,9 +79,7 @@ class Template(ArrayRestraint):
             f"{whole:,} of {self._count:,} are whole; bonds are off by {_rms(strain):.1%} "
             f"(at most {float(strain.max()):.1%})"
         )
-        if len(self._left):
-            miss = abs(bend(self._engine.backend, arms.vectors, self._left, self._right)[0] - self._angles)
-            miss = miss * (180 / math.pi)
+        if len(miss):
             text += f", angles by {_rms(miss):.1f}° (at most {float(miss.max()):.1f}°)"
         return [Verdict(self.name, whole == self._count, False, text + twisted)]
 
