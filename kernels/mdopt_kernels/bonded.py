@@ -1,20 +1,22 @@
 """What every back end offers for terms on fixed lists of atoms, in three dimensions and in float64.
 
 Positions are taken as they are, with no periodic images. Each atom gathers its own gradient in a fixed order, so
-results have the same bits on every run, for any number of threads. Only `energy` and `moments` wait for a device.
+results have the same bits on every run, for any number of threads. Only `energy` and a `Later` wait for a device.
 Arrays that are typed `Any` are on the device.
 """
 
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
 import numpy as np
 
 from mdopt_kernels.grid import Grid
 
+Later = Callable[[], np.ndarray]
+"""Gives a result on the host. It waits for the device, unless another wait has come since the work was begun."""
 WIDEST = 4
 """The atoms of a torsion."""
 REST, SPREAD, FIRMNESS, LOW, HIGH, WALL, DRIFT, ABSENT, AXIS = range(9)
@@ -171,7 +173,7 @@ class Framework(Protocol):
 class InnerPairs(Protocol):
     """`interface.PairSums` for the pairs inside molecules. `species` is (N,) int32, or None for one channel."""
 
-    def moments(self, positions: Any, species: Any, channels: int, grid: Grid) -> np.ndarray: ...
+    def moments(self, positions: Any, species: Any, channels: int, grid: Grid) -> Later: ...
 
     def pullback(self, positions: Any, species: Any, grid: Grid, table: Any) -> Any: ...
 

@@ -58,7 +58,7 @@ def bonded_results(backend: Backend, count: int = 300) -> dict[str, np.ndarray]:
         ),
     ):
         pairs, table = bonded.inner_pairs(spans), random.standard_normal((channels, grid.cells, MOMENTS))
-        found[f"{name}: moments"] = pairs.moments(on_device, types, channels, grid)
+        found[f"{name}: moments"] = pairs.moments(on_device, types, channels, grid)()
         found[f"{name}: gradient"] = backend.to_host(pairs.pullback(on_device, types, grid, to_device(table)))
 
     groups, right = bonded.groups(2 * (species > 0), 4), to_device(random.random((count, 2)))

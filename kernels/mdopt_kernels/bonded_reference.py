@@ -6,7 +6,7 @@ import functools
 
 import numpy as np
 
-from mdopt_kernels.bonded import AXIS, LEAST_SINE_SQUARED, TINY, WIDEST, Framework, Links, Spans, Wells
+from mdopt_kernels.bonded import AXIS, LEAST_SINE_SQUARED, TINY, WIDEST, Framework, Later, Links, Spans, Wells
 from mdopt_kernels.grid import MOMENTS, Grid
 from mdopt_kernels.interface import channel_of
 
@@ -96,13 +96,11 @@ class ReferenceInnerPairs:
         weight = weights[first] * weights[second] * (distances < grid.cutoff)
         return channel, cell, coordinate - cell, weight, _units(vectors)[0] / grid.step(distances)[:, None]
 
-    def moments(
-        self, positions: np.ndarray, species: np.ndarray | None, channels: int, grid: Grid
-    ) -> np.ndarray:
+    def moments(self, positions: np.ndarray, species: np.ndarray | None, channels: int, grid: Grid) -> Later:
         channel, cell, t, weight, _ = self._located(positions, species, grid)
         moments = np.zeros((channels, grid.cells, MOMENTS))
         np.add.at(moments, (channel, cell), weight[:, None] * t[:, None] ** np.arange(MOMENTS))
-        return moments
+        return lambda: moments
 
     def pullback(
         self, positions: np.ndarray, species: np.ndarray | None, grid: Grid, table: np.ndarray

@@ -82,13 +82,14 @@ class Objective:
         at: Configuration | None = None,
     ) -> Tally:
         """The terms of one statistic, at a value of it. Their slopes are added to `slope`."""
-        loss, estimates = 0.0, Estimates()
+        loss, estimates, waiting = 0.0, Estimates(), []
         for term, factor in factors.items():
             if term.statistic is kind:
                 score = self._score(term, value, at)
                 loss, slope = loss + factor * score.loss, _plus(slope, score.pullback(factor))
                 estimates |= {term: score.estimate} if score.estimate else {}
-        return Tally(loss, slope, estimates)
+                waiting += [(factor, score.later)] if score.later and not self.softness.thermal else []
+        return Tally(loss + sum(factor * later() for factor, later in waiting), slope, estimates)
 
     def _score(self, term: Term, value: Any, at: Configuration | None) -> Score:
         return self._scorers[term](value, at) if term.follows_cell else self._scorers[term](value)
@@ -102,6 +103,7 @@ class Objective:
         loss, pressure, slopes, estimates = 0.0, 0.0, dict[type[Statistic], Array](), Estimates()
         for term, weight in self.weights.items():
             score = self._score(term, values[term.statistic], at)
+            loss += weight * score.later() if score.later else 0
             loss, pressure = loss + weight * score.loss, pressure + weight * score.pressure
             slopes[term.statistic] = _plus(slopes.get(term.statistic), score.pullback(weight))
             estimates |= {term: score.estimate} if score.estimate else {}

@@ -4,6 +4,7 @@ import numpy as np
 
 from mdopt.model.configuration import Configuration
 from mdopt.statistics.engine import Engine, lengths
+from mdopt_kernels.bonded import Later
 from mdopt_kernels.grid import Grid
 from mdopt_kernels.interface import Array, channel_of
 
@@ -12,7 +13,7 @@ class MolecularPairs:
     def __init__(self, engine: Engine, at: Configuration) -> None:
         self._engine, self._positions, self._species = engine, at.positions, engine.system(at).species
 
-    def moments(self, grid: Grid) -> np.ndarray:
+    def moments(self, grid: Grid) -> Later:
         return self._engine.inner_pairs.moments(self._positions, self._species, self._engine.channels, grid)
 
     def pullback(self, grid: Grid, table: Array) -> Array:

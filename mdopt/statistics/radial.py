@@ -52,12 +52,14 @@ class Histogram:
     def __call__(self, at: Configuration) -> Reading:
         quadrature, grid = self.quadrature, self.quadrature.grid
         pairs = self._engine.search(at, grid.cutoff)
-        weights = quadrature.weights(pairs.moments(grid))
         if self.layers == 1:
             return Reading(
-                weights[None], lambda cotangent: pairs.pullback(grid, quadrature.table(cotangent[0]))
+                quadrature.weights(pairs.moments(grid))[None],
+                lambda cotangent: pairs.pullback(grid, quadrature.table(cotangent[0])),
             )
         inside = MolecularPairs(self._engine, at)
+        of_inside = inside.moments(grid)  # first, so that one wait brings both
+        weights = quadrature.weights(pairs.moments(grid))
 
         def pullback(cotangent: np.ndarray) -> Array:
             gradient = pairs.pullback(grid, quadrature.table(cotangent[0] + cotangent[1]))
@@ -65,7 +67,7 @@ class Histogram:
                 grid, self._engine.backend.to_device(quadrature.table(cotangent[1]))
             )
 
-        return Reading(np.stack([weights, weights - quadrature.weights(inside.moments(grid))]), pullback)
+        return Reading(np.stack([weights, weights - quadrature.weights(of_inside())]), pullback)
 
     @staticmethod
     def exact(engine: Engine, at: Configuration, reach: float) -> Recount:
@@ -105,8 +107,10 @@ class Recount:
         if extra_inside is not None:
             return quadrature.weights(
                 moments
-                + np.einsum("ab,b...->a...", extra_inside, MolecularPairs(self.engine, self.at).moments(grid))
+                + np.einsum(
+                    "ab,b...->a...", extra_inside, MolecularPairs(self.engine, self.at).moments(grid)()
+                )
             )
         return quadrature.weights(
-            moments - (0 if intramolecular else MolecularPairs(self.engine, self.at).moments(grid))
+            moments - (0 if intramolecular else MolecularPairs(self.engine, self.at).moments(grid)())
         )

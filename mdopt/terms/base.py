@@ -24,6 +24,8 @@ class Score(NamedTuple):
     """A target's smoothed model: for the progress display, and to tell when a recount is worth its cost."""
     pressure: float = 0.0
     """The loss's derivative by the logarithm of the box's volume, at a fixed value of the statistic."""
+    later: Callable[[], float] | None = None
+    """More of the loss, which is still on the device. Thermal steps need only forces, and leave it out."""
 
 
 Scorer = Callable[..., Score]

@@ -95,7 +95,7 @@ def test_the_pairs_inside_molecules_that_are_far_apart_are_all_the_pairs(backend
         Case(positions, box, grid, species).table(),
         [*map(backend.to_device, (positions, species))],
     )
-    assert pairs.moments(*atoms, 3, grid) == pytest.approx(everything.moments(grid), abs=1e-10)
+    assert pairs.moments(*atoms, 3, grid)() == pytest.approx(everything.moments(grid), abs=1e-10)
     gradient = backend.to_host(pairs.pullback(*atoms, grid, backend.to_device(table)))
     assert gradient == pytest.approx(everything.pullback(grid, table), abs=1e-10)
 

@@ -42,7 +42,7 @@ def test_the_shape_and_the_prior_have_their_gradients(tmp_path, backend):
     packed = backend.to_host(packed_start(problem, problem.engine.start()).positions)
     positions = packed + np.random.default_rng(0).normal(0, 0.1, packed.shape)
     (shape,), prior = problem.demands.guides, problem.steering.prior
-    assert_gradient(term_of(problem, shape, SAMPLED), positions, 1e-3)
+    assert_gradient(term_of(problem, shape), positions)
 
     (term,), side, types = prior.terms(problem.engine), problem.box[0, 0], prior.sites.types
     nodes = Quadrature([prior.need.resolution], 1).nodes

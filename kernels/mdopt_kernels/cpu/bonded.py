@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from mdopt_kernels.bonded import Links, Spans, grid_map
+from mdopt_kernels.bonded import Later, Links, Spans, grid_map
 from mdopt_kernels.cpu.compile import Kernel, helper
 from mdopt_kernels.cpu.links import CpuFramework, between, dot, mixed, plain
 from mdopt_kernels.cpu.workers import Workers
@@ -107,13 +107,11 @@ class CpuInnerPairs:
         species = np.empty(0, np.int32) if species is None else plain(species, np.int32)
         return plain(positions, np.float64), species, self._spans.bounds, self._spans.weights, grid_map(grid)
 
-    def moments(
-        self, positions: np.ndarray, species: np.ndarray | None, channels: int, grid: Grid
-    ) -> np.ndarray:
+    def moments(self, positions: np.ndarray, species: np.ndarray | None, channels: int, grid: Grid) -> Later:
         kernel, inputs = _deposit["d"], self._inputs(positions, species, grid)
         sums = np.zeros((self._blocks, channels, grid.cells, MOMENTS))
         self._workers.map(lambda k: kernel(*inputs, *self._edges[k : k + 2], sums[k]), self._blocks)
-        return sums.sum(axis=0)
+        return lambda: sums.sum(axis=0)
 
     def pullback(
         self, positions: np.ndarray, species: np.ndarray | None, grid: Grid, table: np.ndarray

@@ -7,7 +7,7 @@ import math
 
 import numpy as np
 
-from mdopt_kernels.bonded import Links, Spans, Wells, grid_map, grouped
+from mdopt_kernels.bonded import Later, Links, Spans, Wells, grid_map, grouped
 from mdopt_kernels.cuda.program import PREFIX_BYTES, Program, blocks_for
 from mdopt_kernels.grid import MOMENTS, Grid
 from mdopt_kernels.interface import Array
@@ -65,8 +65,8 @@ class CudaStrain:
         count, self._table = len(links.kinds), framework.table(wells)
         self._blocks = min(blocks_for(count), _MOST_BLOCKS)
         self.deviations, self._tensions = cupy.empty(count, np.float64), cupy.empty(count, np.float64)
-        self._sums = cupy.empty(self._blocks + wells.drifts * len(links.counts), np.float64)
-        """The blocks' energies and the kinds' means, which so reach the host together."""
+        self._sums, self._fetch = program.card.outbox.reserve(self._blocks + wells.drifts * len(links.counts))
+        """The blocks' energies, and then the kinds' means."""
         self._means = self._sums[self._blocks :] if wells.drifts else None
         arguments = positions, species, *framework.rows, self._table, count, self.deviations, self._tensions
         program.launch("measure_links", self._blocks, *arguments, self._sums, shared_bytes=PREFIX_BYTES)
@@ -74,8 +74,7 @@ class CudaStrain:
             framework.kinds.write_means(self.deviations, None, None, self._means)
 
     def energy(self) -> float:
-        with self._framework.program.card.active():
-            energies, means = np.split(self._sums.get(), [self._blocks])
+        energies, means = np.split(self._fetch(), [self._blocks])
         drift = self._wells.drift_energy(means, self._framework.links.counts) if self._wells.drifts else 0.0
         return float(energies.sum()) + drift
 
@@ -99,14 +98,14 @@ class CudaInnerPairs:
         inputs = positions, species, *self._atoms, count, *grid_map(grid), grid.cells
         self._program.launch(kernel, blocks_for(count), *inputs, *more)
 
-    def moments(self, positions: Array, species: Array, channels: int, grid: Grid) -> np.ndarray:
+    def moments(self, positions: Array, species: Array, channels: int, grid: Grid) -> Later:
         program, cupy = self._program, self._program.card.cupy
         with program.card.active():
             totals = cupy.zeros((grid.cells, channels, MOMENTS, 2), np.uint64)
-            sums = cupy.empty((channels, grid.cells, MOMENTS), np.float64)
+            sums, fetch = program.card.outbox.reserve(channels, grid.cells, MOMENTS)
             self._launch("deposit_inner_pairs", positions, species, grid, channels, self._one, totals)
             program.launch("finish_sums", blocks_for(sums.size), totals, *sums.shape, 1 / self._one, sums)
-            return sums.get()
+        return fetch
 
     def pullback(self, positions: Array, species: Array, grid: Grid, table: Array) -> Array:
         if table.shape[1:] != (grid.cells, MOMENTS):

@@ -17,7 +17,7 @@ _REACH = 6.0  # standard deviations of a pair's distance: a Gaussian gets so far
 _COARSE = 1.15  # reaches are rounded up to powers of this, so that the list seldom changes
 
 
-class Partners(NamedTuple):
+class ContactList(NamedTuple):
     """The M pairs of rows that may touch. Each of the K pairs of sites is a kind."""
 
     rows: np.ndarray
@@ -66,7 +66,7 @@ class Contacts:
         margins = (self._walls + _REACH * np.hypot.outer(widest, widest)) / min(shrinking, 1) - self._walls
         return (self._walls + _COARSE ** np.ceil(np.log(margins) / np.log(_COARSE))) * (self._walls > 0)
 
-    def partners(self, reaches: np.ndarray) -> Partners:
+    def partners(self, reaches: np.ndarray) -> ContactList:
         """Those that are not linked, and whose sites are within the reach of their species."""
         engine, crystal = self._sites.engine, self._sites.crystal
         pairs = site_pairs(
@@ -77,7 +77,7 @@ class Contacts:
         rows = self._sites.rows_of(pairs).reshape(-1, 2)
         free = np.flatnonzero(~np.isin(self._keys(rows), self._linked))
         kept, kinds = np.unique(free % max(len(pairs.first), 1), return_inverse=True)
-        return Partners(rows[free], kinds, SitePairs(*(each[kept] for each in pairs)))
+        return ContactList(rows[free], kinds, SitePairs(*(each[kept] for each in pairs)))
 
     def wells(self, pairs: SitePairs, box: np.ndarray) -> Wells:
         """For links between the rows' shifts."""

@@ -70,4 +70,4 @@ class Conformation(ArrayRestraint):
 def thermal_score(strain: Strain, near: Surroundings) -> Score:
     """Of links whose energy is in kT."""
     scale = THERMAL / len(near.at.positions)
-    return Score(scale * strain.energy(), lambda factor: strain.gradient(factor * scale))
+    return Score(0.0, lambda factor: strain.gradient(factor * scale), later=lambda: scale * strain.energy())
