@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -23,8 +25,20 @@ class HostArrays:
         # Not BLAS, whose sums depend on its thread count.
         return float(np.einsum("i,i", left.ravel(), right.ravel(), dtype=np.float64))
 
-    def add_scaled(self, target: np.ndarray, factor: float, source: np.ndarray) -> None:
-        target += np.float64(factor) * source
+    def dots(self, products: Sequence[tuple[np.ndarray, ...]]) -> list[float]:
+        return [
+            self.dot(left, right * scales[0] ** 2 if scales else right) for left, right, *scales in products
+        ]
+
+    def combine(
+        self,
+        terms: Sequence[tuple[float, np.ndarray]],
+        scales: np.ndarray | None = None,
+        limit: float = math.inf,
+    ) -> np.ndarray:
+        first, *others = (np.float64(factor) * array for factor, array in terms)
+        scale = 1.0 if scales is None else scales
+        return np.clip(sum(others, first * scale**2), -limit * scale, limit * scale)
 
     def scatter_add(self, rows: np.ndarray, values: np.ndarray, count: int) -> np.ndarray:
         if values.ndim == 1:

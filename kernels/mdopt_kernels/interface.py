@@ -8,6 +8,7 @@ Sums are in fixed point: each pair is right to 2⁻²⁸ of the largest weight s
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, Protocol, TypeAlias
@@ -27,9 +28,20 @@ Accuracy: TypeAlias = Literal["mixed", "double", "exact"]
 """Of sums over wave vectors. `exact` is limited only by the rounding of the positions."""
 
 
+MOST_TERMS = 16
+
+
 def entropy_of(seed: int, counter: int) -> list[int]:
     """What seeds a back end's random numbers. The 1 sets them apart from others that follow from the same two."""
     return [seed, counter, 1]
+
+
+def common_shape(arrays: Sequence[Array], scales: Sequence[Array] = ()) -> tuple[int, ...]:
+    """Raises ValueError unless the `arrays` have one, and the `scales` a number for each of its rows."""
+    shape, *others = {each.shape for each in arrays}
+    if others or any(each.shape != (shape[0], 1) for each in scales):
+        raise ValueError(f"the shapes {[each.shape for each in (*arrays, *scales)]} do not match")
+    return shape
 
 
 class DeviceError(RuntimeError):
@@ -57,6 +69,8 @@ class System:
     species_count: int = 1
     weights: Array | None = None
     """(N,) float64 of either sign, or None for ones."""
+    heaviest: float | None = None
+    """The largest |weight|, if it is known: a card would have to wait for it."""
 
     @property
     def channels(self) -> int:
@@ -201,7 +215,8 @@ class Backend(Protocol):
     ) -> Pairs:
         """Build the cell list of (N, D) float64 `positions`, which need not lie in the box.
 
-        Raises FloatingPointError if a coordinate is not finite.
+        If a coordinate is not finite, FloatingPointError is raised: on a card, which does not wait to find out,
+        by every sum or listing. There `nearest` is NaN.
         """
 
     def shells(
@@ -218,8 +233,19 @@ class Backend(Protocol):
     def dot(self, left: Array, right: Array) -> float:
         """Σ left · right, summed in float64, for contiguous float32 or float64 arrays of one shape."""
 
-    def add_scaled(self, target: Array, factor: float, source: Array) -> None:
-        """target += factor · source in place; `target` is float64, `source` float32 or float64."""
+    def dots(self, products: Sequence[tuple[Array, ...]]) -> list[float]:
+        """The `dot` of each (left, right), all of one shape, for a single wait.
+
+        One that is (left, right, scales), with (N, 1) float64 scales, has each row weighted by its scale squared.
+        """
+
+    def combine(
+        self, terms: Sequence[tuple[float, Array]], scales: Array | None = None, limit: float = math.inf
+    ) -> Array:
+        """float64 Σ factor · array, clipped to ± `limit`, of at most MOST_TERMS arrays as for `dot`.
+
+        With (N, 1) `scales`, each row of the first term is multiplied by its scale squared, and its limit by its scale.
+        """
 
     def scatter_add(self, rows: Array, values: Array, count: int) -> Array:
         """(count, ...) float64 sums of the (M,) or (M, K) float64 `values` by their (M,) int64 `rows`."""

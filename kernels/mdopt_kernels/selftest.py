@@ -241,14 +241,17 @@ def vector_disagreement(backend: Backend) -> dict[str, float]:
     random = np.random.default_rng(2)
     left, right = random.random((2, 5003, 3))
     rows, single = random.integers(0, 700, 5003), right.astype(np.float32)
-    total = backend.to_device(left.copy())
-    backend.add_scaled(total, -0.3, backend.to_device(single))
+    scales = random.random((5003, 1))
+
+    def algebra(backend: Backend) -> tuple[list[float], np.ndarray]:
+        first, second, own = map(backend.to_device, (left, single, scales))
+        total = backend.combine([(1.0, first), (-0.3, second)], own, 0.2)
+        return backend.dots([(first, second), (second, first, own)]), backend.to_host(total)
+
+    errors = map(_relative, map(np.array, algebra(backend)), map(np.array, algebra(ReferenceBackend())))
     sums = backend.scatter_add(backend.to_device(rows), backend.to_device(left), 701)
     return {
-        "dot": _relative(
-            backend.dot(backend.to_device(left), backend.to_device(single)), (left * single).sum()
-        ),
-        "add_scaled": _relative(backend.to_host(total), left - 0.3 * single.astype(float)),
+        **dict(zip(("dots", "combine"), errors, strict=True)),
         "scatter_add": _relative(backend.to_host(sums), ReferenceBackend().scatter_add(rows, left, 701)),
     }
 

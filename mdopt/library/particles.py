@@ -156,6 +156,10 @@ class Particles:
     def _finite(self) -> Iterator[Array]:
         """The positions, for a kernel that refuses any that are not finite."""
         positions = self.backend.xp.ascontiguousarray(self._positions, dtype=np.float64)
+        if (
+            is_on_card(positions) and not self.backend.xp.isfinite(positions).all()
+        ):  # a search there says so later
+            raise not_finite(to_host(positions))
         try:
             yield positions
         except FloatingPointError:

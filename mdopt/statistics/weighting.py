@@ -55,21 +55,26 @@ class Weighting:
     def __init__(self, backend: Backend, types: Array | None, species: int, weights: Array | None) -> None:
         self._backend, self._particles = backend, (types, species, weights)
         self._scaling: tuple[np.ndarray, np.ndarray] | None = None
-        if weights is None or not len(weights) or abs(weights).max() / _SPAN <= abs(weights).min():
+        self._heaviest = None if weights is None or not len(weights) else float(abs(weights).max())
+        if weights is None or self._heaviest is None or self._heaviest / _SPAN <= abs(weights).min():
             return
         weights = backend.to_host(weights)
         types = np.zeros(len(weights), np.int32) if types is None else backend.to_host(types)
         grades, owners, largest = _grade(types, species, np.abs(weights))
         units, (first, second) = np.ldexp(1.0, np.frexp(largest)[1]), np.tril_indices(len(owners))
         self._scaling = channel_of(owners[first], owners[second]), units[first] * units[second]
+        weights = weights / units[grades]
+        self._heaviest = float(np.abs(weights).max())
         self._particles = (
             backend.to_device(grades.astype(np.int32)) if len(owners) > 1 else None,
             len(owners),
-            backend.to_device(weights / units[grades]),
+            backend.to_device(weights),
         )
 
     def search(self, box: np.ndarray, positions: Array, cutoff: float, precision: Precision) -> Pairs:
-        pairs = self._backend.search(System(box, *self._particles), positions, cutoff, precision)
+        pairs = self._backend.search(
+            System(box, *self._particles, self._heaviest), positions, cutoff, precision
+        )
         return pairs if self._scaling is None else GradedPairs(pairs, *self._scaling)
 
 

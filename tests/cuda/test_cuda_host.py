@@ -26,18 +26,22 @@ def cube(side):
 def test_the_launcher_refuses_wrong_arguments(backend):
     program, good = Program(Card(), "mixed"), backend.xp.ones(8)
     for arguments, message in [
-        ((good, 1.0, good, None), "takes 5 arguments"),
-        ((good.astype(np.float32), 1.0, good, None, 8), "`target`.*float64"),
-        ((good[::2], 1.0, good, None, 4), "`target`.*contiguous"),
-        ((good, 1.0, np.ones(8), None, 8), "`doubles`.*array on GPU"),
-        ((good, 1.0, good, None, 8.0), "`count`"),
+        ((1, 2, 8), "takes 4 arguments"),
+        ((1, 2, 8, good.astype(np.float32)), "`numbers`.*float64"),
+        ((1, 2, 4, good[::2]), "`numbers`.*contiguous"),
+        ((1, 2, 8, np.ones(8)), "`numbers`.*array on GPU"),
+        ((1, 2, 8.0, good), "`count`"),
     ]:
         with pytest.raises(TypeError, match=message):
-            program.launch("add_scaled", 1, *arguments)
+            program.launch("draw_normal", 1, *arguments)
     with pytest.raises(OverflowError):
         program.launch("fill_buckets", 1, 2**31, None, None, None, None)
-    program.launch("add_scaled", 1, good, 2, good, None, 8)  # an integer for a double is converted
+    totals = backend.xp.ones((8, 2), np.uint64) * backend.to_device(np.array([1, 0], np.uint64))
+    program.launch("finish_sums", 1, totals, 1, 8, 1, 3, good)  # an integer for a double is converted
     assert good.get().tolist() == [3] * 8
+    for wrong in (good[::2], good.astype(np.int64)):  # addresses inside a struct
+        with pytest.raises(TypeError, match="contiguous array of float64"):
+            backend.dot(wrong, wrong)
 
 
 @both_cupys
@@ -50,7 +54,7 @@ def test_arrays_of_the_wrong_shape_never_reach_a_kernel(backend):
     with pytest.raises(ValueError, match="shapes"):
         backend.dot(xp.ones(3), xp.ones(4))
     with pytest.raises(ValueError, match="shapes"):
-        backend.add_scaled(xp.ones(4), 1.0, xp.ones(3))
+        backend.combine([(1.0, xp.ones((4, 3)))], xp.ones((3, 1)))
     for row in (-1, 3):
         with pytest.raises(IndexError):
             backend.scatter_add(xp.full(1, row), xp.ones(1), 3)
@@ -61,7 +65,7 @@ def test_arrays_of_the_wrong_shape_never_reach_a_kernel(backend):
 def test_scan(backend, count):
     values = np.random.default_rng(count).integers(0, 9, count, np.int32)
     on_card = backend.to_device(values)
-    assert Program(Card(), "mixed").scan(on_card).get() == values.sum()
+    assert Program(Card(), "mixed").scan(on_card) == values.sum()
     np.testing.assert_array_equal(on_card.get(), values.cumsum() - values)
 
 
@@ -131,3 +135,16 @@ def test_work_stays_on_its_own_card(emulated_cupy):
     assert emulated_cupy.cuda.runtime.getDevice() == 0
     with pytest.raises(TypeError, match="GPU 0"):
         CudaBackend().dot(gradient, gradient)
+
+
+@both_cupys
+def test_coordinates_that_are_not_finite_spoil_no_other_search_and_make_no_clump(backend):
+    good = liquid(600)
+    bad = replace(good, positions=np.full((600, 3), np.nan))
+    spoilt, sound = bad.search(backend, "double"), good.search(backend, "double")
+    assert sound.moments(good.grid).any() and np.isnan(spoilt.nearest().get()).all()
+    assert np.diff(spoilt._cell_list[1].get()).max() < 10  # or a million would take hours to be refused
+    table, edges = good.table(), np.array([0.0, 1])
+    for use in (lambda: spoilt.counts(edges), lambda: spoilt.pullback(good.grid, table), spoilt.listing):
+        with pytest.raises(FloatingPointError):
+            use()

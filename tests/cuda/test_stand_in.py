@@ -142,7 +142,7 @@ def test_bytes_are_counted(emulated_cupy):
         ("x[[0, 1]]", 2, 0),
         ("float(x.sum()), x.get()", 1, 2),
         ("x[x > 0]", 2, 1),
-        ("backend.add_scaled(x, 2.0, x)", 1, 0),
+        ("backend.combine([(2.0, x), (1.0, x)])", 1, 0),
     ],
 )
 def test_every_operation_is_counted_and_no_view(emulated_cupy, code, launches, waits):

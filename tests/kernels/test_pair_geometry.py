@@ -144,8 +144,9 @@ def test_a_cutoff_a_billionth_of_the_box(backend, precision):
 @both_precisions
 @pytest.mark.parametrize("bad", [np.nan, np.inf, -np.inf])
 def test_a_coordinate_that_is_not_finite_is_refused(backend, precision, bad):
+    case = small_case([[1, 1, 1], [2, bad, 2]], [10] * 3, 3.0)
     with pytest.raises(FloatingPointError):
-        small_case([[1, 1, 1], [2, bad, 2]], [10] * 3, 3.0).search(backend, precision)
+        case.search(backend, precision).moments(case.grid)
 
 
 @both_precisions

@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from mdopt_kernels.interface import MOST_TERMS
+
 SHAPES = [(0,), (1,), (255,), (1001, 3), (70_001, 2)]
 
 
@@ -18,20 +20,42 @@ def test_dot(backend, shape, types):
     assert found == pytest.approx(math.fsum((left.astype(float) * right).ravel()), rel=1e-12)
 
 
+@pytest.mark.parametrize("shape", [(1001, 3), (70_001, 2)])
+def test_many_dots_with_and_without_scales(backend, shape):
+    random = np.random.default_rng(0)
+    arrays = [random.random(shape).astype(kind) for kind in "dfdf"]
+    scales = random.random((shape[0], 1))
+    chosen = [(left, right, weighted) for left in range(3) for right in range(1, 4) for weighted in (0, 1)]
+    there, own = [*map(backend.to_device, arrays)], backend.to_device(scales)
+    found = backend.dots([(there[left], there[right], *[own] * weighted) for left, right, weighted in chosen])
+    expected = [
+        (scales ** (2 * weighted) * arrays[left] * arrays[right]).sum() for left, right, weighted in chosen
+    ]
+    assert found == pytest.approx(expected, rel=1e-12)
+
+
 @pytest.mark.parametrize("shape", SHAPES)
-@pytest.mark.parametrize("kind", "df")
-def test_add_scaled(backend, shape, kind):
-    start, source = np.random.default_rng(0).random((2, *shape))
-    target, source = backend.to_device(start.copy()), source.astype(kind)
-    backend.add_scaled(target, 0.1, backend.to_device(source))
-    np.testing.assert_allclose(backend.to_host(target), start + 0.1 * source.astype(float), rtol=1e-15)
+@pytest.mark.parametrize("kinds", ["d", "fd", "d" + "f" * (MOST_TERMS - 1)])
+def test_combine(backend, shape, kinds):
+    terms = [
+        (0.1 * n + 1, np.random.default_rng(n).random(shape).astype(kind)) for n, kind in enumerate(kinds)
+    ]
+    found = backend.combine([(factor, backend.to_device(array)) for factor, array in terms])
+    expected = sum(factor * array.astype(float) for factor, array in terms)
+    np.testing.assert_allclose(backend.to_host(found), expected, rtol=1e-14, strict=True)
+
+
+def test_scales_weight_the_first_term_and_the_limit(backend):
+    rows = [[[1.0, 100], [1, -100], [np.nan, 0]], [[0.25, 0], [0.25, 0], [0, 0]], [[1.0], [0.5], [1]]]
+    first, second, scales = (backend.to_device(np.tile(each, (11_000, 1))) for each in rows)
+    found = backend.to_host(backend.combine([(2.0, first), (1.0, second)], scales, 3.0))
+    np.testing.assert_array_equal(found, np.tile([[2.25, 3], [0.75, -1.5], [np.nan, 0]], (11_000, 1)))
 
 
 def test_rows_of_a_larger_array_are_vectors_too(backend):
     history = backend.to_device(np.arange(30.0).reshape(2, 5, 3))
-    backend.add_scaled(history[1], -1.0, history[0])
-    assert backend.dot(history[1], history[1]) == 15**3
-    assert backend.dot(history[0], history[1]) == 15 * sum(range(15))
+    change = backend.combine([(1.0, history[1]), (-1.0, history[0])])
+    assert backend.dots([(change, change), (history[0], change)]) == [15**3, 15 * sum(range(15))]
 
 
 @pytest.mark.parametrize("shape", [(0,), (0, 3), (1,), (3000,), (3000, 3)])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -61,10 +62,18 @@ class CpuBackend(HostArrays):
         return CpuBonded(self._workers)
 
     def dot(self, left: np.ndarray, right: np.ndarray) -> float:
-        return algebra.dot(left, right, self._workers)
+        return self.dots([(left, right)])[0]
 
-    def add_scaled(self, target: np.ndarray, factor: float, source: np.ndarray) -> None:
-        algebra.add_scaled(target, factor, source, self._workers)
+    def dots(self, products: Sequence[tuple[np.ndarray, ...]]) -> list[float]:
+        return algebra.dots(products, self._workers)
+
+    def combine(
+        self,
+        terms: Sequence[tuple[float, np.ndarray]],
+        scales: np.ndarray | None = None,
+        limit: float = math.inf,
+    ) -> np.ndarray:
+        return algebra.combine(terms, scales, limit, self._workers)
 
     def langevin(
         self,

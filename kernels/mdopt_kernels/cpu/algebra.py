@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Sequence
+
 import numpy as np
 
 from mdopt_kernels.cpu.compile import Kernel
 from mdopt_kernels.cpu.vector import WIDE_LANES, load_wide, total
 from mdopt_kernels.cpu.workers import Workers
+from mdopt_kernels.interface import common_shape
 
-_BLOCK = 2**19
+_BLOCK = 2**16  # numbers: the vector that all the others meet stays in the cache
 
 
 @Kernel
@@ -31,19 +35,70 @@ def _add_scaled(target: np.ndarray, factor: float, source: np.ndarray) -> None:
         target[index] += factor * source[index]
 
 
-def _blocks(array: np.ndarray) -> list[np.ndarray]:
-    flat = np.require(array, requirements=["C", "A", "W"]).ravel()
-    return [flat[start : start + _BLOCK] for start in range(0, len(flat), _BLOCK)]
+def _flat(array: np.ndarray) -> np.ndarray:
+    """Always of one type for numba."""
+    return (array if array.flags.carray else array.copy()).ravel()
 
 
-def dot(left: np.ndarray, right: np.ndarray, workers: Workers) -> float:
-    kernel, lefts, rights = _dot[f"{left.dtype.char}{right.dtype.char}"], _blocks(left), _blocks(right)
-    sums = workers.map(lambda k: kernel(lefts[k], rights[k]), len(lefts))
-    return sum(sorted(sums), 0.0)
+class _Blocks:
+    """Stretches of whole rows, in flat arrays."""
+
+    def __init__(self, shape: tuple[int, ...]) -> None:
+        self._width = max(math.prod(shape[1:]), 1)
+        self._rows = max(_BLOCK // self._width, 1)
+        self.count = -(-math.prod(shape) // (self._rows * self._width))
+
+    def stretch(self, number: int) -> slice:
+        return slice(number * self._rows * self._width, (number + 1) * self._rows * self._width)
+
+    def spread(self, scales: np.ndarray, number: int) -> np.ndarray:
+        """(N, 1) `scales` over a stretch. Broadcasting along a short axis is slower."""
+        return scales[number * self._rows : (number + 1) * self._rows].repeat(self._width)
 
 
-def add_scaled(target: np.ndarray, factor: float, source: np.ndarray, workers: Workers) -> None:
-    if not target.flags.carray:
-        raise ValueError("the target must be contiguous and writable")
-    kernel, targets, sources = _add_scaled[source.dtype.char], _blocks(target), _blocks(source)
-    workers.map(lambda k: kernel(targets[k], float(factor), sources[k]), len(targets))
+def dots(products: Sequence[tuple[np.ndarray, ...]], workers: Workers) -> list[float]:
+    blocks = _Blocks(
+        common_shape(
+            [array for each in products for array in each[:2]], [each[2] for each in products if each[2:]]
+        )
+    )
+    jobs = []
+    for left, right, *scales in products:
+        if not scales and left.itemsize < right.itemsize:  # one variant fewer to compile
+            left, right = right, left
+        kernel = _dot[left.dtype.char + ("d" if scales else right.dtype.char)]
+        jobs.append((kernel, _flat(left), _flat(right), scales, (id(right), *map(id, scales))))
+
+    def work(number: int) -> list[float]:
+        own, sums, weighted = blocks.stretch(number), [], dict[tuple[int, ...], np.ndarray]()
+        for kernel, left, right, scales, key in jobs:
+            if scales and key not in weighted:
+                weighted[key] = right[own] * blocks.spread(scales[0], number) ** 2
+            sums.append(kernel(left[own], weighted[key] if scales else right[own]))
+        return sums
+
+    sums = workers.map(work, blocks.count) or [[0.0] * len(products)]
+    return [sum(sorted(column), 0.0) for column in zip(*sums, strict=True)]
+
+
+def combine(
+    terms: Sequence[tuple[float, np.ndarray]], scales: np.ndarray | None, limit: float, workers: Workers
+) -> np.ndarray:
+    result = np.empty(common_shape([array for _, array in terms], [] if scales is None else [scales]))
+    blocks, flat, first = _Blocks(result.shape), result.ravel(), _flat(terms[0][1])
+    others = [(_add_scaled[array.dtype.char], float(factor), _flat(array)) for factor, array in terms[1:]]
+
+    def work(number: int) -> None:
+        own = blocks.stretch(number)
+        part, bound = np.multiply(first[own], np.float64(terms[0][0]), out=flat[own]), np.float64(limit)
+        if scales is not None:
+            spread = blocks.spread(scales, number)
+            part *= spread * spread
+            bound = limit * spread
+        for kernel, factor, array in others:
+            kernel(part, factor, array[own])
+        if limit < math.inf:
+            part.clip(-bound, bound, out=part)
+
+    workers.map(work, blocks.count)
+    return result

@@ -7,11 +7,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from mdopt_kernels.cuda import stepping
+from mdopt_kernels.cuda import algebra, stepping
 from mdopt_kernels.cuda.bonded import CudaBonded
 from mdopt_kernels.cuda.card import INSTALL, Card
 from mdopt_kernels.cuda.layout import layout_of
-from mdopt_kernels.cuda.program import PREFIX_BYTES, Program, blocks_for
+from mdopt_kernels.cuda.program import Program, blocks_for
 from mdopt_kernels.cuda.search import CudaPairs
 from mdopt_kernels.cuda.shells import CudaShells
 from mdopt_kernels.interface import (
@@ -29,11 +29,6 @@ from mdopt_kernels.interface import (
     entropy_of,
 )
 from mdopt_kernels.shells import Labels, Rule
-
-
-def _operand(array: Array) -> tuple[Array | None, Array | None]:
-    """The two pointers by which a kernel takes either float64 or float32."""
-    return (None, array) if array.dtype == np.float32 else (array, None)
 
 
 def _key(seed: int, counter: int) -> np.ndarray:
@@ -106,26 +101,15 @@ class CudaBackend:
         return CudaBonded(self._programs["mixed"])
 
     def dot(self, left: Array, right: Array) -> float:
-        if left.shape != right.shape:
-            raise ValueError(f"shapes {left.shape} and {right.shape} differ")
-        blocks = max(1, min(2048, blocks_for(left.size) // 4))
-        with self._card.active():
-            sums = self.xp.empty(blocks, np.float64)
-            operands = *_operand(left), *_operand(right)
-            self._launch("dot_by_block", blocks, *operands, left.size, sums, shared_bytes=PREFIX_BYTES)
-            if blocks > 1:
-                operands, sums = (sums, None, None, None), self.xp.empty(1, np.float64)
-                self._launch("dot_by_block", 1, *operands, blocks, sums, shared_bytes=PREFIX_BYTES)
-            return float(sums.get()[0])
+        return self.dots([(left, right)])[0]
 
-    def add_scaled(self, target: Array, factor: float, source: Array) -> None:
-        if target.shape != source.shape:
-            raise ValueError(f"shapes {target.shape} and {source.shape} differ")
-        with self._card.active():
-            source = self.xp.ascontiguousarray(source)
-            self._launch(
-                "add_scaled", blocks_for(target.size), target, factor, *_operand(source), target.size
-            )
+    def dots(self, products: Sequence[tuple[Array, ...]]) -> list[float]:
+        return algebra.dots(self._programs["mixed"], products)
+
+    def combine(
+        self, terms: Sequence[tuple[float, Array]], scales: Array | None = None, limit: float = math.inf
+    ) -> Array:
+        return algebra.combine(self._programs["mixed"], terms, scales, limit)
 
     def scatter_add(self, rows: Array, values: Array, count: int) -> Array:
         if rows.shape != values.shape[:1]:

@@ -24,16 +24,24 @@ struct alignas(16) Point {
     coordinate x, y, z, species;
 };
 
+// Also counts the particles in each `chunk` of buckets, which is the first half of the scan.
 KERNEL bin_particles(const double* positions, int count, Brick brick, double* wrapped, int* bucket_of,
-                     int* arrival, int* populations, int* not_finite) {
+                     int* arrival, int* populations, int chunk, int* chunk_totals, int* not_finite) {
     const i64 particle = thread_number();
     if (particle >= count) return;
     double place[3] = {0, 0, 0};
 #pragma unroll
     for (int row = 0; row < 3; ++row) {
         const double value = row < brick.dimensions ? positions[particle * brick.dimensions + row] : 0;
-        if (!isfinite(value)) atomicMax(not_finite, 1);
         for (int axis = 0; axis < 3; ++axis) place[axis] += value * brick.axes[3 * row + axis];
+    }
+    if (!isfinite(place[0] + place[1] + place[2])) {
+        // The host learns of it only after the passes. In one bucket, such particles would make those take for ever.
+        atomicMax(not_finite, 1);
+        const double strides[3] = {0.8191725133961645, 0.6710436067037893, 0.5497004779019703};  // an even cover
+#pragma unroll
+        for (int axis = 0; axis < 3; ++axis)
+            place[axis] = axis < 3 - brick.dimensions ? 0 : particle * strides[axis] * brick.edges[4 * axis];
     }
     int bucket = 0;
 #pragma unroll
@@ -48,6 +56,7 @@ KERNEL bin_particles(const double* positions, int count, Brick brick, double* wr
     }
     bucket_of[particle] = bucket;
     arrival[particle] = atomicAdd(populations + bucket, 1);
+    atomicAdd(chunk_totals + bucket / chunk, 1);
 }
 
 KERNEL fill_buckets(int count, const int* bucket_of, const int* arrival, const int* starts, int* members) {
@@ -63,7 +72,9 @@ INLINE coordinate to_coordinate(double quanta) {
 // quadratic in a bucket's population, but so is the walk, which does far more for each pair of members.
 KERNEL sort_buckets(int count, const int* members, const int* bucket_of, const int* starts,
                     const double* wrapped, const int* species, const double* weights, double quantum,
-                    double weight_unit, int* order, Point* points, real* places, real* sorted_weights) {
+                    double weight_unit, int* order, Point* points, real* places, real* sorted_weights,
+                    const int* not_finite, double* report) {
+    if (thread_number() == 0) *report = *not_finite;
     if (thread_number() >= count) return;
     const int particle = members[thread_number()], bucket = bucket_of[particle], end = starts[bucket + 1];
     int rank = starts[bucket];

@@ -25,6 +25,8 @@ extern __shared__ u64 shared_memory[];
 
 INLINE i64 thread_number() { return (i64)blockIdx.x * blockDim.x + threadIdx.x; }
 
+INLINE double not_a_number() { return __longlong_as_double(0x7ff8000000000000ll); }
+
 template <class T>
 struct Prefix {
     T before, total;
@@ -61,10 +63,13 @@ KERNEL sum_chunks(const int* values, i64 count, i64 chunk, i64* chunk_totals) {
     if (threadIdx.x == 0) chunk_totals[blockIdx.x] = sum;
 }
 
-KERNEL scan_chunks(int* values, i64 count, i64 chunk, const i64* chunk_totals, i64* total) {
+// The chunks' totals come in one of two widths. `total` may be null.
+KERNEL scan_chunks(int* values, i64 count, i64 chunk, const i64* wide_totals, const int* narrow_totals,
+                   double* total) {
     const i64 begin = blockIdx.x * chunk, end = min(begin + chunk, count);
     i64 offset = 0;
-    for (u32 block = threadIdx.x; block < blockIdx.x; block += blockDim.x) offset += chunk_totals[block];
+    for (u32 block = threadIdx.x; block < blockIdx.x; block += blockDim.x)
+        offset += wide_totals ? wide_totals[block] : narrow_totals[block];
     offset = block_prefix(offset).total;
     for (i64 tile = begin; tile < end; tile += blockDim.x) {
         const i64 at = tile + threadIdx.x;
@@ -72,5 +77,5 @@ KERNEL scan_chunks(int* values, i64 count, i64 chunk, const i64* chunk_totals, i
         if (at < end) values[at] = (int)(offset + prefix.before);
         offset += prefix.total;
     }
-    if (blockIdx.x == gridDim.x - 1 && threadIdx.x == 0) *total = offset;
+    if (total && blockIdx.x == gridDim.x - 1 && threadIdx.x == 0) *total = (double)offset;
 }

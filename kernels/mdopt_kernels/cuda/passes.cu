@@ -120,7 +120,7 @@ KERNEL gather_gradient(Mesh mesh, const int* __restrict__ starts, const Point* _
 
 KERNEL find_nearest(Mesh mesh, const int* __restrict__ starts, const Point* __restrict__ points,
                     const real* __restrict__ places, Share share, const int* order, double quantum,
-                    double cutoff, double* nearest) {
+                    double cutoff, const int* not_finite, double* nearest) {
     const i64 particle = particle_of(share, thread_number());
     real least = mesh.cutoff_squared;
     if (particle < mesh.count)
@@ -130,7 +130,7 @@ KERNEL find_nearest(Mesh mesh, const int* __restrict__ starts, const Point* __re
         least = fmin(least, __shfl_xor_sync(WHOLE_WARP, least, 1 << bit));
     if (particle >= mesh.count || team_rank(share)) return;
     const double distance = fmin(quantum * sqrt((double)least), cutoff);
-    nearest[order[particle]] = least < mesh.cutoff_squared ? distance : cutoff;
+    nearest[order[particle]] = *not_finite ? not_a_number() : least < mesh.cutoff_squared ? distance : cutoff;
 }
 
 // Launched twice, with one thread a particle. While `first` is null it counts each particle's pairs into

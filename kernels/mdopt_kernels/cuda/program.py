@@ -62,7 +62,19 @@ def declared_types(source: str, precision: Precision) -> dict[str, np.dtype]:
     codes = {"int": "i4", "i64": "i8", "u64": "u8", "float": "f4", "double": "f8"}
     codes |= {"real": real, "coordinate": coordinate}
     types = {name: np.dtype(code) for name, code in codes.items()}
-    for name in ("Brick", "Mesh", "Share", "Window", "Radial", "View", "Spreading", "Tether", "Bath"):
+    for name in (
+        "Brick",
+        "Mesh",
+        "Share",
+        "Window",
+        "Radial",
+        "View",
+        "Spreading",
+        "Tether",
+        "Bath",
+        "Operands",
+        "Factors",
+    ):
         (body,) = re.findall(rf"^struct {name} {{(.*?)^}};", source, re.MULTILINE | re.DOTALL)
         fields = re.findall(r"^ +(\w+) (\w+)(?:\[(\d+)\])?;", body, re.MULTILINE)
         layout = [(field, types[kind], (int(length),) if length else ()) for kind, field, length in fields]
@@ -84,6 +96,12 @@ def declared_kernels(source: str) -> dict[str, list[tuple[str, bool, str]]]:
 
 def blocks_for(threads: int) -> int:
     return -(-threads // THREADS)
+
+
+def scan_shape(count: int) -> tuple[int, int]:
+    """The blocks that scan so many values, and the chunk that each owns."""
+    blocks = max(1, min(1024, blocks_for(count) // 4))
+    return blocks, THREADS * -(-blocks_for(count) // blocks)
 
 
 class Program:
@@ -118,6 +136,10 @@ class Program:
             return np.array([tuple(value[field] for field in dtype.names)], dtype)
         return dtype.type(float(value) if dtype.kind == "f" else operator.index(value))
 
+    def address(self, array: Array, dtype: Any) -> int:
+        """For a field of a struct, with the checks of a pointer."""
+        return self._argument(np.dtype(dtype), True, array).data.ptr
+
     def launch(
         self, name: str, blocks: int, *values: Any, threads: int = THREADS, shared_bytes: int = 0
     ) -> None:
@@ -132,17 +154,14 @@ class Program:
         if blocks:
             self._kernel(name)((blocks,), (threads,), tuple(arguments), shared_mem=shared_bytes)
 
-    def scan(self, values: Array) -> Array:
-        """Replace each of the int32 `values` by the sum of those before it; give the (1,) int64 total."""
-        cupy, count = self.card.cupy, len(values)
-        blocks = max(1, min(1024, blocks_for(count) // 4))
-        chunk = THREADS * -(-blocks_for(count) // blocks)
-        chunk_totals, total = cupy.empty(blocks, np.int64), cupy.empty(1, np.int64)
-        self.launch("sum_chunks", blocks, values, count, chunk, chunk_totals, shared_bytes=PREFIX_BYTES)
-        self.launch(
-            "scan_chunks", blocks, values, count, chunk, chunk_totals, total, shared_bytes=PREFIX_BYTES
-        )
-        return total
+    def scan(self, values: Array) -> int:
+        """Replace each of the int32 `values` by the sum of those before it; give the total."""
+        blocks, chunk = scan_shape(len(values))
+        chunk_totals, (total, fetch) = self.card.cupy.empty(blocks, np.int64), self.card.outbox.reserve(1)
+        common = blocks, values, len(values), chunk
+        self.launch("sum_chunks", *common, chunk_totals, shared_bytes=PREFIX_BYTES)
+        self.launch("scan_chunks", *common, chunk_totals, None, total, shared_bytes=PREFIX_BYTES)
+        return int(fetch()[0])
 
     def launch_summing(self, name: str, blocks: int, *values: Any) -> None:
         self.launch(name, blocks, *values, threads=SUMMING_THREADS, shared_bytes=8 * SUMMING_THREADS // 32)

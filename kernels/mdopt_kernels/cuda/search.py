@@ -11,7 +11,7 @@ import numpy as np
 
 from mdopt_kernels.cuda.card import DeviceMemoryError
 from mdopt_kernels.cuda.layout import Layout
-from mdopt_kernels.cuda.program import HISTOGRAM_THREADS, Program, blocks_for
+from mdopt_kernels.cuda.program import HISTOGRAM_THREADS, PREFIX_BYTES, Program, blocks_for, scan_shape
 from mdopt_kernels.grid import MOMENTS, Grid
 from mdopt_kernels.interface import WHOLE, Array, Listing, Part, System
 from mdopt_kernels.sight import Sight
@@ -43,27 +43,36 @@ class CudaPairs:
 
         wrapped = cupy.empty((count, 3), np.float64)
         bucket_of, arrival, members, self._order = (cupy.empty(count, np.int32) for _ in range(4))
-        starts, not_finite = cupy.zeros(layout.buckets + 1, np.int32), cupy.zeros(1, np.int32)
-        binned = wrapped, bucket_of, arrival, starts, not_finite
+        slots = layout.buckets + 1
+        chunks, chunk = scan_shape(slots)
+        counters = cupy.zeros(slots + chunks + 1, np.int32)  # cleared by one launch
+        starts, chunk_totals, self._not_finite = counters[:slots], counters[slots:-1], counters[-1:]
+        binned = wrapped, bucket_of, arrival, starts, chunk, chunk_totals, self._not_finite
         program.launch("bin_particles", blocks, positions, count, layout.brick, *binned)
-        if not_finite.get()[0]:
-            raise FloatingPointError("a coordinate is not finite")
-        program.scan(starts)
+        program.launch(
+            "scan_chunks", chunks, starts, slots, chunk, None, chunk_totals, None, shared_bytes=PREFIX_BYTES
+        )
         program.launch("fill_buckets", blocks, count, bucket_of, arrival, starts, members)
 
         self._weights, self._weight_unit = None, 1.0
         if system.weights is not None and count:
             self._weights = cupy.empty(count, real)
-            self._weight_unit = _power_of_two_above(float(abs(system.weights).max()))
+            self._weight_unit = _power_of_two_above(system.heaviest or float(abs(system.weights).max()))
         points, places = cupy.empty((count, 4), program.types["Point"]), cupy.empty((count, 3), real)
+        report, self._report = self._card.outbox.reserve(1)
         program.launch(
             "sort_buckets",
-            blocks,
+            max(blocks, 1),
             *(count, members, bucket_of, starts),
             *(wrapped, system.species, system.weights, layout.quantum, self._weight_unit),
-            *(self._order, points, places, self._weights),
+            *(self._order, points, places, self._weights, self._not_finite, report),
         )
         self._cell_list = layout.mesh, starts, points, places
+
+    def check(self) -> None:
+        """Raise FloatingPointError if a coordinate was not finite. It costs no wait after any other fetch."""
+        if self._report()[0]:
+            raise FloatingPointError("a coordinate is not finite")
 
     def _share(self, part: Part) -> tuple[int, dict[str, int]]:
         """The number of threads that walk this part, and the fields of `Share`."""
@@ -96,9 +105,13 @@ class CudaPairs:
             threads=HISTOGRAM_THREADS[precision],
             shared_bytes=4 * words * width * size,
         )
-        sums, unit = cupy.empty((self._channels, cells, width), np.float64), self._weight_unit**2 / one
+        (sums, fetch), unit = (
+            self._card.outbox.reserve(self._channels, cells, width),
+            self._weight_unit**2 / one,
+        )
         self._program.launch("finish_sums", blocks_for(sums.size), totals, *sums.shape, unit, sums)
-        return sums.get()
+        self.check()
+        return fetch()
 
     def moments(self, grid: Grid) -> np.ndarray:
         with self._card.active():
@@ -127,7 +140,10 @@ class CudaPairs:
 
     def _gather(self, kernel: str, unit: float, *arguments: Any) -> Array:
         threads, share = self._share(self._part)
-        gradient = self._card.cupy.zeros(self._shape, np.float64)
+        self.check()
+        gradient = (self._card.cupy.empty if self._part == WHOLE else self._card.cupy.zeros)(
+            self._shape, np.float64
+        )
         self._program.launch(
             kernel,
             blocks_for(threads),
@@ -143,7 +159,7 @@ class CudaPairs:
         threads, share = self._share(WHOLE)
         with self._card.active():
             nearest = self._card.cupy.empty(self._shape[0], np.float64)
-            rest = share, self._order, self._layout.quantum, self._cutoff, nearest
+            rest = share, self._order, self._layout.quantum, self._cutoff, self._not_finite, nearest
             self._program.launch("find_nearest", blocks_for(threads), *self._cell_list, *rest)
         return nearest
 
@@ -153,7 +169,8 @@ class CudaPairs:
             offsets = cupy.empty(count, np.int32)
             common = *self._cell_list, self._order, self._layout.brick, self._layout.quantum, offsets
             self._program.launch("list_pairs", blocks_for(count), *common, None, None, None)
-            total = int(self._program.scan(offsets).get()[0])
+            total = self._program.scan(offsets)
+            self.check()
             if total >= 2**31:
                 size = total * 8 * (2 + dimensions)
                 raise DeviceMemoryError(

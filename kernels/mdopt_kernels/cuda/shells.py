@@ -55,6 +55,7 @@ class CudaShells:
         with self._pairs._card.active():
             sums = self._pairs._card.cupy.zeros((len(self._table), SUMS, 2), np.uint64)
             self._apply(sums, None)
+            self._pairs.check()
             return (sums.get().view(np.int64) * _WORDS).sum(axis=2)
 
     def pullback(self, slopes: np.ndarray) -> Array:

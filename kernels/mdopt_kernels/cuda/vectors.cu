@@ -1,22 +1,48 @@
 // The optimisers' vector work, with the same bits on every run.
 
-// An operand comes as two pointers, of which at most one is set; none means ones.
-INLINE double element(const double* doubles, const float* floats, i64 at) {
-    return doubles ? doubles[at] : floats ? (double)floats[at] : 1.0;
+// Up to MOST_TERMS arrays of one shape, each of float64 or float32.
+struct Operands {
+    u64 addresses[16];
+    int is_single[16];
+    int count;
+};
+
+struct Factors {
+    double values[16];
+};
+
+INLINE double element(const Operands& operands, int number, i64 at) {
+    const u64 address = operands.addresses[number];
+    return operands.is_single[number] ? (double)((const float*)address)[at] : ((const double*)address)[at];
 }
 
-KERNEL dot_by_block(const double* left_doubles, const float* left_floats, const double* right_doubles,
-                    const float* right_floats, i64 count, double* block_sums) {
+// Blocks take the products in turn, so those that run together read the same stretch of a shared operand.
+// A product's `scales` has one number for `width` elements, or is null.
+KERNEL __launch_bounds__(SUMMING_THREADS)
+dots_by_block(Operands lefts, Operands rights, Operands scales, int width, i64 count, double* block_sums) {
+    const int product = blockIdx.x % lefts.count;
+    const i64 stride = (i64)(gridDim.x / lefts.count) * blockDim.x;
+    const double* own_scales = (const double*)scales.addresses[product];
     double sum = 0;
-    for (i64 at = thread_number(); at < count; at += gridDim.x * blockDim.x)
-        sum += element(left_doubles, left_floats, at) * element(right_doubles, right_floats, at);
+#pragma unroll 4
+    for (i64 at = (i64)(blockIdx.x / lefts.count) * blockDim.x + threadIdx.x; at < count; at += stride) {
+        const double scale = own_scales ? own_scales[at / width] : 1;
+        sum += element(lefts, product, at) * (element(rights, product, at) * (scale * scale));
+    }
     sum = block_prefix(sum).total;
     if (threadIdx.x == 0) block_sums[blockIdx.x] = sum;
 }
 
-KERNEL add_scaled(double* target, double factor, const double* doubles, const float* floats, i64 count) {
+KERNEL combine(Operands terms, Factors factors, const double* scales, int width, double limit, i64 count,
+               double* result) {
     const i64 at = thread_number();
-    if (at < count) target[at] += factor * element(doubles, floats, at);
+    if (at >= count) return;
+    const double scale = scales ? scales[at / width] : 1, bound = limit * scale;
+    double sum = factors.values[0] * element(terms, 0, at) * (scale * scale);
+#pragma unroll
+    for (int term = 1; term < 16; ++term)
+        if (term < terms.count) sum += factors.values[term] * element(terms, term, at);
+    result[at] = sum > bound ? bound : sum < -bound ? -bound : sum;  // which keeps a NaN
 }
 
 // scatter_add, in three launches: find the largest exponent that each sum receives, add in fixed point
@@ -47,7 +73,7 @@ KERNEL scatter_values(const i64* rows, const double* values, i64 count, int widt
 KERNEL finish_scatter(const int* exponents, const u64* totals, i64 count, double* sums) {
     const i64 at = thread_number();
     if (at >= count) return;
-    if (exponents[at] == NOT_FINITE) sums[at] = __longlong_as_double(0x7ff8000000000000ll);  // NaN
+    if (exponents[at] == NOT_FINITE) sums[at] = not_a_number();
     else sums[at] = ldexp(value_of(totals + 2 * at), -fixed_point_shift(exponents[at]));
 }
 

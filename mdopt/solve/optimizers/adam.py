@@ -32,7 +32,7 @@ class Adam:
 
 def step(positions: Array, memory: Adam | None, landscape: Landscape) -> tuple[Array, Adam]:
     trial = memory.trial if memory else positions
-    loss, gradient = landscape.evaluate(trial)
+    loss, gradient = landscape.look(trial)
     memory = memory or Adam(trial, 0 * gradient, 0 * gradient)
     if loss < memory.loss:
         positions, memory.loss, memory.waited = trial, loss, 0

@@ -1,6 +1,7 @@
 """Backtracking along a direction, one trial a step."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -16,7 +17,12 @@ _CAUTIOUS = 0.1  # of the stride: the first step, before anything is known of th
 
 class Move(NamedTuple):
     shift: Array
-    gradient_change: Array
+    earlier_gradient: Array
+    length: float
+    curvature: float
+    """shift · the change of the gradient."""
+    slopes: list[float]
+    """The new gradient times each of the `others`, and last times the shift."""
 
 
 @stored("line search")
@@ -33,20 +39,27 @@ class LineSearch:
     def stuck(self) -> bool:
         return self.failures >= _MOST_FAILURES
 
-    def aim(self, landscape: Landscape, direction: Array, scales: Array | None) -> None:
-        """Make `direction` the next trial, with no particle sent further than it should go."""
-        limit = landscape.stride if scales is None else landscape.stride * scales
-        self.direction = landscape.backend.xp.clip(direction, -limit, limit)
+    def aim(self, landscape: Landscape, terms: Sequence[tuple[float, Array]], scales: Array | None) -> None:
+        """Make Σ factor · vector the next trial, with no particle sent further than it should go.
 
-    def attempt(self, positions: Array, landscape: Landscape) -> tuple[Array, Move | None]:
+        The first vector is a gradient, which each particle follows by its scale squared.
+        """
+        self.direction = landscape.backend.combine(terms, scales, landscape.stride)
+
+    def attempt(
+        self, positions: Array, landscape: Landscape, others: Sequence[Array] = ()
+    ) -> tuple[Array, Move | None]:
         """Try the direction. Take it if the loss falls enough; else shorten it and stay."""
         unconfined = positions + self.direction
         trial = landscape.confine(unconfined)
         loss, gradient = landscape.evaluate(trial)
         shift = self.direction if trial is unconfined else trial - positions
-        slope = landscape.backend.dot(self.gradient, shift)
+        if_taken = (
+            [(shift, shift), *((gradient, each) for each in (*others, shift))] if loss < self.loss else []
+        )
+        slope, *sums = landscape.checked(loss, gradient, (self.gradient, shift), *if_taken)
         if loss < self.loss + _SUFFICIENT * min(slope, 0):
-            move = Move(shift, gradient - self.gradient)
+            move = Move(shift, self.gradient, math.sqrt(sums[0]), sums[-1] - slope, sums[1:])
             self.loss, self.gradient, self.failures = loss, gradient, 0
             return trial, move
         bend, (least, most) = loss - self.loss - slope, _SHRINKING
@@ -55,7 +68,8 @@ class LineSearch:
         return positions, None
 
 
-def first_rate(direction: Array, landscape: Landscape) -> float:
-    """The factor that makes `direction` a cautious step."""
+def first_rate(gradient: Array, scales: Array | None, landscape: Landscape) -> float:
+    """The factor that makes a cautious step of the gradient."""
+    direction = gradient if scales is None else landscape.backend.combine([(1.0, gradient)], scales)
     size = math.sqrt(landscape.backend.dot(direction, direction) / len(direction))
     return _CAUTIOUS * landscape.stride / size if size > 0 else 0.0

@@ -9,14 +9,13 @@ _GROWTH, _RETREAT = 1.3, 0.4  # so about one trial in four fails
 
 def step(positions: Array, search: LineSearch | None, landscape: Landscape) -> tuple[Array, LineSearch]:
     if search is None:
-        search = LineSearch(*landscape.evaluate(positions))
+        search = LineSearch(*landscape.look(positions))
     else:
         positions, move = search.attempt(positions, landscape)
         if move is None:
             search.rate *= _RETREAT
             return positions, search
     scales = landscape.scales(positions) if landscape.scales else None
-    direction = search.gradient if scales is None else search.gradient * scales**2
-    search.rate = _GROWTH * search.rate or first_rate(direction, landscape)
-    search.aim(landscape, direction * -search.rate, scales)
+    search.rate = _GROWTH * search.rate or first_rate(search.gradient, scales, landscape)
+    search.aim(landscape, [(-search.rate, search.gradient)], scales)
     return positions, search

@@ -78,8 +78,6 @@ class Descent(Phase[DescentState]):
 
         def evaluate(positions: Array) -> tuple[float, Array]:
             loss, gradient, found = self.evaluate(at.moved(positions), state)
-            if not (math.isfinite(loss) and math.isfinite(backend.dot(gradient, gradient))):
-                raise FloatingPointError("the loss or its gradient is not finite")
             estimates.update(found)
             return loss, problem.freedom.usable(gradient, positions)
 
@@ -100,9 +98,15 @@ class Descent(Phase[DescentState]):
         """
         engine, xp, furthest = self.problem.engine, self.problem.backend.xp, _ROOMY * self._spacing
         room = xp.maximum(engine.neighbours(at, furthest).nearest(), min(self._shortest, furthest))
-        if engine.weights is not None:
-            room = room / xp.maximum(abs(engine.weights) / abs(engine.weights).mean(), 1)
-        return (room / furthest)[:, None]
+        return (room * self._nimbleness)[:, None]
+
+    @functools.cached_property
+    def _nimbleness(self) -> Array | float:
+        """The share of the stride for each unit of room."""
+        weights, furthest = self.problem.engine.weights, _ROOMY * self._spacing
+        if weights is None:
+            return 1 / furthest
+        return 1 / (furthest * self.problem.backend.xp.maximum(abs(weights) / abs(weights).mean(), 1))
 
     def _yardstick(self, loss: float, comparisons: Iterable[tuple[Term, Comparison]]) -> float:
         """What a gain is measured against: the loss itself, unless an energy gives it an arbitrary zero."""

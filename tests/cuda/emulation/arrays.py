@@ -3,6 +3,7 @@ indices out of range, and different values assigned to one element. To allow mor
 """
 
 import weakref
+from types import SimpleNamespace
 
 import numpy as np
 
@@ -172,6 +173,7 @@ class ndarray:
     def fill(self, value):
         self[...] = value
 
+    data = property(lambda self: SimpleNamespace(ptr=contents(self).ctypes.data))
     T = property(lambda self: self.transpose())
     real = property(lambda self: ndarray(contents(self).real))
     imag = property(lambda self: ndarray(contents(self).imag))
