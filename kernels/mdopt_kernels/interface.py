@@ -216,7 +216,7 @@ class Backend(Protocol):
         """Build the cell list of (N, D) float64 `positions`, which need not lie in the box.
 
         If a coordinate is not finite, FloatingPointError is raised: on a card, which does not wait to find out,
-        by every sum or listing. There `nearest` is NaN.
+        by all that comes to the host or is listed. There `nearest` and the gradients are NaN.
         """
 
     def shells(

@@ -25,7 +25,10 @@ def read_near(
     count, presence = len(near.nodes), _fading(whole.nodes, (1 - _FADE) * reach, reach)
     freshness = _fading(whole.nodes, reach, end) if firm else presence
     if far is None or far.shape != whole.shape or steps % _RECOUNT_EVERY == 0:
-        far = whole(at).value * (1 - freshness)
+        weights, to_gradient = whole(at)
+        return Reading(weights, lambda cotangent: to_gradient(cotangent * presence)), weights * (
+            1 - freshness
+        )
     (fresh, pullback), weights = near(at), far.copy()
     weights[..., :count] += fresh * freshness[:count]
     return Reading(weights, lambda cotangent: pullback((cotangent * presence)[..., :count])), far

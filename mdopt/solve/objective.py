@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -12,6 +12,7 @@ from threadpoolctl import threadpool_limits
 from mdopt.model.configuration import Configuration
 from mdopt.statistics.base import Reading, Statistic
 from mdopt.statistics.engine import Engine
+from mdopt.statistics.shells import Shells
 from mdopt.terms.base import Score, Scorer, Term
 from mdopt.terms.judgement import Comparison
 from mdopt.terms.softness import Softness
@@ -21,6 +22,8 @@ Estimates = dict[Term, Comparison]
 """Each target's smoothed model."""
 Factors = Mapping[Term, float]
 """What each term's loss is multiplied by. Terms without one are left out."""
+Readings = dict[type[Statistic], Reading | Callable[[], Reading]]
+"""Those that are made, or begun."""
 
 
 class Tally(NamedTuple):
@@ -94,6 +97,10 @@ class Objective:
     def _score(self, term: Term, value: Any, at: Configuration | None) -> Score:
         return self._scorers[term](value, at) if term.follows_cell else self._scorers[term](value)
 
+    def begun(self, at: Configuration) -> Readings:
+        """The readings that a card can start on. Call it before making others, whose wait then serves these too."""
+        return {Shells: self.statistics[Shells].begin(at)} if Shells in self.statistics else {}
+
     def values(self, at: Configuration) -> dict[type[Statistic], Any]:
         return {kind: statistic(at).value for kind, statistic in self.statistics.items()}
 
@@ -113,7 +120,7 @@ class Objective:
         self,
         at: Configuration,
         factors: Factors | None = None,
-        readings: Mapping[type[Statistic], Reading] | None = None,
+        readings: Readings | None = None,
         biases: Mapping[type[Statistic], Array] | None = None,
     ) -> Tally:
         """`factors` are the terms' weights by default. `readings` stand in for measuring those statistics.
@@ -121,8 +128,10 @@ class Objective:
         A bias is added to the slope for its statistic, as a term that is linear in the value would be.
         """
         loss, gradient, estimates = 0.0, None, Estimates()
+        readings = self.begun(at) if readings is None else readings
         for kind, statistic in self.statistics.items():
-            value, pullback = (readings or {}).get(kind) or statistic(at)
+            reading = readings.get(kind) or statistic(at)
+            value, pullback = reading() if callable(reading) else reading
             part = self.tally(
                 kind, value, self.weights if factors is None else factors, (biases or {}).get(kind), at
             )

@@ -95,16 +95,19 @@ class Potential:
                 self._problem.engine, self.histogram, weights, lambda each: self.misfit(each, springs).slope
             )
 
-    def force(
+    def gradient(
         self, at: Configuration, pair_potential: np.ndarray, springs: Sequence[float], stiffness: float
     ) -> tuple[Array, np.ndarray, Tally]:
-        """The (N, D) force −∇U, the node weights, and their misfit."""
-        reading = self.histogram(at)
+        """The (N, D) ∇U, the node weights, and their misfit."""
+        begun, reading = self.objective.begun(at), self.histogram(at)
         misfit = self.misfit(reading.value, springs)
         total = self.objective(
-            at, self._firm, {Histogram: reading}, {Histogram: pair_potential + stiffness * misfit.slope}
+            at,
+            self._firm,
+            begun | {Histogram: reading},
+            {Histogram: pair_potential + stiffness * misfit.slope},
         )
-        return -total.slope, reading.value, misfit
+        return total.slope, reading.value, misfit
 
     def unit_springs(self, at: Configuration, nudge: float) -> list[float]:
         """Springs whose fastest vibration together has unit frequency.

@@ -1,6 +1,6 @@
 """Sums over each particle's nearest neighbours: one search and one kernel, however many restraints ask."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -31,9 +31,13 @@ class Shells:
         labels = Labels(at.types, len(engine.structure.names), engine.molecules)
         return engine.backend.shells(at.box, at.positions, labels, self._rules, engine.precision)
 
-    def __call__(self, at: Configuration) -> Reading:
+    def begin(self, at: Configuration) -> Callable[[], Reading]:
+        """Set a card to work, without waiting for it."""
         shells = self.search(at)
-        return Reading(shells.sums(), shells.pullback)
+        return lambda: Reading(shells.sums(), shells.pullback)
+
+    def __call__(self, at: Configuration) -> Reading:
+        return self.begin(at)()
 
     @staticmethod
     def exact(engine: Engine, at: Configuration, reach: float) -> Surroundings:

@@ -144,7 +144,7 @@ def test_coordinates_that_are_not_finite_spoil_no_other_search_and_make_no_clump
     spoilt, sound = bad.search(backend, "double"), good.search(backend, "double")
     assert sound.moments(good.grid).any() and np.isnan(spoilt.nearest().get()).all()
     assert np.diff(spoilt._cell_list[1].get()).max() < 10  # or a million would take hours to be refused
-    table, edges = good.table(), np.array([0.0, 1])
-    for use in (lambda: spoilt.counts(edges), lambda: spoilt.pullback(good.grid, table), spoilt.listing):
+    assert np.isnan(spoilt.pullback(good.grid, good.table()).get()).all()
+    for use in (lambda: spoilt.counts(np.array([0.0, 1])), spoilt.listing):
         with pytest.raises(FloatingPointError):
             use()

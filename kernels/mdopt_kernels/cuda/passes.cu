@@ -99,7 +99,7 @@ INLINE void store_gradient(const CompensatedSum (&pull)[3], const Mesh& mesh, co
 KERNEL gather_gradient(Mesh mesh, const int* __restrict__ starts, const Point* __restrict__ points,
                        const real* __restrict__ places, Share share, const real* __restrict__ weights,
                        Radial radial, const Slope* __restrict__ slopes, const int* order, Brick brick,
-                       double unit, double* gradient) {
+                       double unit, const int* not_finite, double* gradient) {
     const i64 particle = particle_of(share, thread_number());
     CompensatedSum pull[3];
     if (particle < mesh.count)
@@ -115,7 +115,7 @@ KERNEL gather_gradient(Mesh mesh, const int* __restrict__ starts, const Point* _
             pull[1].add_product(strength, (real)pair.y);
             pull[2].add_product(strength, (real)pair.z);
         });
-    store_gradient(pull, mesh, share, particle, weights, order, brick, unit, gradient);
+    store_gradient(pull, mesh, share, particle, weights, order, brick, *not_finite ? not_a_number() : unit, gradient);
 }
 
 KERNEL find_nearest(Mesh mesh, const int* __restrict__ starts, const Point* __restrict__ points,

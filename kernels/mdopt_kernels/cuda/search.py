@@ -140,7 +140,6 @@ class CudaPairs:
 
     def _gather(self, kernel: str, unit: float, *arguments: Any) -> Array:
         threads, share = self._share(self._part)
-        self.check()
         gradient = (self._card.cupy.empty if self._part == WHOLE else self._card.cupy.zeros)(
             self._shape, np.float64
         )
@@ -148,7 +147,7 @@ class CudaPairs:
             kernel,
             blocks_for(threads),
             *(*self._cell_list, share, self._weights, *arguments),
-            *(self._order, self._layout.brick, unit * self._weight_unit**2, gradient),
+            *(self._order, self._layout.brick, unit * self._weight_unit**2, self._not_finite, gradient),
         )
         return gradient
 

@@ -30,6 +30,10 @@ class CudaShells:
         )
         ball = math.pi * pairs._cutoff ** len(box) * (4 / 3 if len(box) == 3 else 1)
         self._capacity = _SPARE_ARMS + int(2 * ball * len(positions) / abs(np.linalg.det(box)))
+        with pairs._card.active():  # at once, so that any later wait brings the sums along
+            room, self._fetch = pairs._card.outbox.reserve(len(rules), SUMS, 2)
+            (sums := room.view(np.uint64)).fill(0)
+            self._apply(sums, None)
 
     def _apply(self, sums: Array, totals: Array) -> None:
         pairs, program, cupy = self._pairs, self._pairs._program, self._pairs._card.cupy
@@ -52,11 +56,8 @@ class CudaShells:
         )
 
     def sums(self) -> np.ndarray:
-        with self._pairs._card.active():
-            sums = self._pairs._card.cupy.zeros((len(self._table), SUMS, 2), np.uint64)
-            self._apply(sums, None)
-            self._pairs.check()
-            return (sums.get().view(np.int64) * _WORDS).sum(axis=2)
+        self._pairs.check()
+        return (self._fetch().view(np.int64) * _WORDS).sum(axis=2)
 
     def pullback(self, slopes: np.ndarray) -> Array:
         pairs, cupy, count = self._pairs, self._pairs._card.cupy, self._pairs._shape[0]

@@ -82,7 +82,7 @@ struct alignas(16) Cubic {
 KERNEL gather_seen_gradient(Mesh mesh, const int* __restrict__ starts, const Point* __restrict__ points,
                             const real* __restrict__ places, Share share, const real* __restrict__ weights,
                             Radial radial, View view, const Cubic* __restrict__ table, real rate,
-                            const int* order, Brick brick, double unit, double* gradient) {
+                            const int* order, Brick brick, double unit, const int* not_finite, double* gradient) {
     const i64 particle = particle_of(share, thread_number());
     CompensatedSum pull[3];
     if (particle < mesh.count)
@@ -104,5 +104,5 @@ KERNEL gather_seen_gradient(Mesh mesh, const int* __restrict__ starts, const Poi
             for (int axis = 0; axis < 3; ++axis)
                 pull[axis].add_product(weight, across * seen.across[axis] + along * view.axis[axis]);
         });
-    store_gradient(pull, mesh, share, particle, weights, order, brick, unit, gradient);
+    store_gradient(pull, mesh, share, particle, weights, order, brick, *not_finite ? not_a_number() : unit, gradient);
 }

@@ -22,7 +22,6 @@ from mdopt.solve.phases import descent
 from mdopt.solve.phases.base import Clock, Ending, Phase, Step
 from mdopt.solve.phases.evening import evened_start
 from mdopt.solve.problem import Problem
-from mdopt.statistics.base import Reading
 from mdopt.statistics.neighbours import Neighbourhood
 from mdopt.statistics.radial import Histogram
 from mdopt.terms.priors.base import Tuning
@@ -94,14 +93,21 @@ class Annealing(Phase[AnnealingState]):
         factors = {
             term: weight * (1 if term.melts else of_data) for term, weight in objective.weights.items()
         }
-        readings, far = dict[Any, Reading](), None
+        readings, far = objective.begun(at), None
         if histogram := objective.statistics.get(Histogram):
             reach = _NEAR * self.problem.engine.space.spacing
             readings[Histogram], far = read_near(histogram, reach, at, state.far, clock.elapsed)
         loss, gradient, estimates = objective(at, factors, readings, {Histogram: self._prior})
-        force = gradient * (-self.problem.structure.count / THERMAL)
+        to_force = -self.problem.structure.count / THERMAL
         positions, motion = langevin.step(
-            self.problem, at.positions, state.motion, force, clock.done + 1, _KICK, _DAMPING
+            self.problem,
+            at.positions,
+            state.motion,
+            gradient,
+            clock.done + 1,
+            _KICK,
+            _DAMPING,
+            scale=to_force,
         )
         state = replace(state, motion=motion, progress=state.progress + 1 / _length(clock), far=far)
         return Step(at.moved(positions), state, loss, estimates)

@@ -100,9 +100,11 @@ class Thermal(Phase[ChainState]):
     ) -> Step[ChainState]:
         """Its loss is the springs' energy."""
         pair_potential = self.potential.prior(state.tuning) + state.multipliers
-        force, weights, misfit = self.potential.force(at, pair_potential, state.springs, state.stiffness)
+        gradient, weights, misfit = self.potential.gradient(
+            at, pair_potential, state.springs, state.stiffness
+        )
         positions, motion = langevin.step(
-            self.problem, at.positions, state.motion, force, clock.done + 1, _KICK, _DAMPING
+            self.problem, at.positions, state.motion, gradient, clock.done + 1, _KICK, _DAMPING, scale=-1.0
         )
         energy = state.stiffness * misfit.loss
         # The leak stops the multipliers at most_strain / energy times the pull.

@@ -28,13 +28,13 @@ class Polishing(FinalDescent):
         return at, PolishingState(**vars(state), springs=springs)
 
     def evaluate(self, at: Configuration, state: DescentState) -> Tally:
-        tally, crystal = super().evaluate(at, state), self.problem.steering.crystal
+        crystal = self.problem.steering.crystal
         if not (crystal and isinstance(state, PolishingState) and state.springs):
-            return tally
-        walls, per_kt = (
-            crystal.prior.strain(at, crystal.sites.shifts(at), state.springs, 0.0),
-            1 / (_GRIP * len(at.positions)),
-        )
+            return super().evaluate(at, state)
+        walls = crystal.prior.strain(
+            at, crystal.sites.shifts(at), state.springs, 0.0
+        )  # first, to share a wait
+        tally, per_kt = super().evaluate(at, state), 1 / (_GRIP * len(at.positions))
         return Tally(
             tally.loss + per_kt * walls.energy(), tally.slope + walls.gradient(per_kt), tally.estimates
         )

@@ -99,13 +99,17 @@ class Tempering(Phase[TemperingState]):
             term: weight * (1 if term.melts else grip * THERMAL) for term, weight in objective.weights.items()
         }
 
+        begun = objective.begun(at)
         reading, far = read_near(
             histogram, reach_for(self._prior.reach), at, state.far, clock.elapsed, firm=True
         )
         radial = objective.tally(Histogram, reading.value, factors, np.zeros(histogram.shape))
         others = {term: factor for term, factor in factors.items() if term.statistic is not Histogram}
         rest = objective(
-            at, others, {Histogram: reading}, {Histogram: radial.slope + per_kt * self._table(state.tuning)}
+            at,
+            others,
+            begun | {Histogram: reading},
+            {Histogram: radial.slope + per_kt * self._table(state.tuning)},
         )
         positions, motion = langevin.step(
             self.problem,

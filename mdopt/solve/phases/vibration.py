@@ -153,13 +153,14 @@ class Vibration(Phase[VibrationState]):
         objective, factors = self.objective, self._factors(state.grip, 1 / THERMAL)
         if (histogram := objective.statistics.get(Histogram)) is None:
             return state, objective(at, factors)
+        begun = objective.begun(at)
         reading, learnt = histogram(at), 0.0 if state.potential is None else state.potential
         curves = {
             term: factor for term, factor in factors.items() if term.target and term.statistic is Histogram
         }
         others = {term: factor for term, factor in factors.items() if term not in curves}
         radial = objective.tally(Histogram, reading.value, curves, np.zeros(histogram.shape), at)
-        rest = objective(at, others, {Histogram: reading}, {Histogram: radial.slope + learnt})
+        rest = objective(at, others, begun | {Histogram: reading}, {Histogram: radial.slope + learnt})
         if state.steps >= 3 * _LESSON:  # before, the misfit is that of a cold lattice
             near = taper(histogram.nodes / self.problem.engine.space.spacing, *_NEAR)
             state = replace(state, potential=learnt + _LEARNING * (near * radial.slope - learnt / _MOST_GAIN))

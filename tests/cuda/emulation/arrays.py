@@ -15,11 +15,11 @@ UFUNCS = """
     logical_and logical_not logical_or maximum minimum multiply negative not_equal power remainder rint sign
     sin sqrt square subtract tanh
 """
-METHODS = "all any argmax argmin astype clip conj copy max mean min ravel reshape sum transpose"
+METHODS = "all any argmax argmin astype clip conj copy max mean min ravel reshape sum transpose view"
 ATTRIBUTES = "dtype flags itemsize nbytes ndim shape size"
 KEYWORDS = "axis copy dtype keepdims norm side"
 UFUNCS, METHODS, ATTRIBUTES, KEYWORDS = (text.split() for text in (UFUNCS, METHODS, ATTRIBUTES, KEYWORDS))
-MAY_BE_VIEWS = "ascontiguousarray", "astype", "broadcast_to", "ravel", "reshape", "transpose"
+MAY_BE_VIEWS = "ascontiguousarray", "astype", "broadcast_to", "ravel", "reshape", "transpose", "view"
 OPERATORS = {
     **{"add": "add", "sub": "subtract", "mul": "multiply", "truediv": "divide", "pow": "power"},
     **{"floordiv": "floor_divide", "mod": "remainder"},
