@@ -3,10 +3,12 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 from mdopt.config.schema import FitConfig
 from mdopt.model.configuration import Configuration
 from mdopt.model.pair_potential import PairPotential
+from mdopt.statistics.base import Statistic
 from mdopt.terms.demands import Demands
 from mdopt.terms.judgement import Comparison, Verdict
 from mdopt.terms.targets.catalogue.change import Change
@@ -59,17 +61,30 @@ class Assessor:
         engine = self._demands.engine
         return replace(self(at), closest_pair=engine.closest_pair(at, WIDEST_GAP * engine.space.spacing))
 
-    def _assess(self, at: Configuration) -> Assessment:
-        demands, terms = self._demands, self._demands.terms
-        exact = {
-            kind: kind.exact(demands.engine, at, max(term.reach for term in terms if term.statistic is kind))
+    def compare(self, at: Configuration) -> list[Comparison]:
+        """The targets alone, which spares the restraints' verdicts."""
+        if (latest := self._latest) is not None and latest[0] is at:
+            return list(latest[1].targets.values())
+        return list(self._compare(self._exact(at)).values())
+
+    def _exact(self, at: Configuration) -> dict[type[Statistic], Any]:
+        """Each does its work when it is first asked."""
+        engine, terms = self._demands.engine, self._demands.terms
+        return {
+            kind: kind.exact(engine, at, max(term.reach for term in terms if term.statistic is kind))
             for kind in dict.fromkeys(term.statistic for term in terms)
         }
-        targets = {
+
+    def _compare(self, exact: dict[type[Statistic], Any]) -> dict[str, Comparison]:
+        return {
             each.name: replace(
                 each.compare(exact[each.statistic]), kind=each.kind, counting_noise=each.counting_noise
             )
-            for each in demands.targets
+            for each in self._demands.targets
         }
+
+    def _assess(self, at: Configuration) -> Assessment:
+        demands, terms, exact = self._demands, self._demands.terms, self._exact(at)
+        targets = self._compare(exact)
         verdicts = [verdict for term in terms for verdict in term.verdicts(exact[term.statistic])]
         return Assessment(targets, verdicts + demands.freedom.verdicts(at.positions))

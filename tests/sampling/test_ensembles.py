@@ -132,10 +132,10 @@ def test_the_force_is_the_gradient_of_the_energy(tmp_path, backend):
 
     def energy(positions):
         at = problem.engine.placed(backend.to_device(positions))
-        force, weights, misfit = potential.force(at, multipliers, springs, 100)
+        gradient, weights, misfit = potential.gradient(at, multipliers, springs, 100)
         stiff = potential.objective(at, dict.fromkeys([*problem.demands.cores, *problem.restraints], 1)).loss
         return (multipliers * weights).sum() + 100 * misfit.loss + 80 / THERMAL * stiff, backend.to_host(
-            force
+            -gradient
         )
 
     ahead, behind = (energy(problem.positions + step * direction)[0] for step in (1e-6, -1e-6))

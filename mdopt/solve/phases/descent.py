@@ -170,9 +170,7 @@ class FinalDescent(Descent):
             if self.problem.backend.dot(shift, shift) > len(shift) * steering.furthest**2:
                 return "bounded"
         if not stuck and clock.elapsed % _REVIEW_EVERY == 0:
-            exact = list(
-                zip(self.problem.targets, self.problem.assess(step.at).targets.values(), strict=True)
-            )
+            exact = list(zip(self.problem.targets, self.problem.assess.compare(step.at), strict=True))
             misfit = step.loss + sum(target.weight * each.misfit**2 for target, each in exact)
             least = _PROGRESS if exact else _PROGRESS_WITHOUT_DATA
             if misfit < state.best_misfit - least * self._yardstick(misfit, exact):
