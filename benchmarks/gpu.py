@@ -10,7 +10,6 @@ import os
 import shutil
 import subprocess
 import sys
-import tempfile
 import time
 from dataclasses import replace
 from pathlib import Path
@@ -23,13 +22,18 @@ sys.path[:0] = PATHS
 import numpy as np  # noqa: E402
 
 from mdopt.errors import InputError  # noqa: E402
-from mdopt.machine.devices import choose_backend  # noqa: E402
+from mdopt.machine.devices import WORTH_A_CARD, choose_backend  # noqa: E402
 from mdopt_kernels.cuda import search  # noqa: E402
 from mdopt_kernels.grid import Grid  # noqa: E402
 from mdopt_kernels.selftest import TOLERANCE, Case, evaluator, liquid, median_seconds  # noqa: E402
 
 TARGET_SECONDS, TARGET_BYTES = 0.010, 300
 TEST_SECONDS, SANITIZER_SECONDS = 210, 45
+RESTRAINTS = (
+    {"kind": "min_distance", "distance": 2.8},
+    {"kind": "coordination", "pair": ["Ar", "Ar"], "count": 4, "cutoff": 3.7},
+    {"kind": "angle", "triplet": ["Ar", "Ar", "Ar"], "degrees": 109.5, "spread": 10, "cutoff": 3.7},
+)
 
 
 def missing(*modules):
@@ -202,32 +206,76 @@ def target(gpu):
     return ["the target is missed"] if too_slow(gpu, seconds) or size > TARGET_BYTES else []
 
 
-def whole_fit(gpu, count=1_000_000):
-    """The product's own loss and optimiser, whose algebra on the host the other timings leave out."""
-    if missing("pydantic", "threadpoolctl"):
-        return []
+def argon(count, restraints=()):
+    """A liquid with 151 pairs an atom, from a random start. With a tolerance of 0, no step recounts them exactly."""
     import mdopt
 
     radii = np.arange(0.025, 15, 0.05)
     curve = (1 + 1.6 * np.exp((3.7 - radii) / 2) * np.cos(1.9 * (radii - 3.7))) / (
         1 + np.exp(12 * (3.4 - radii))
     )
-    with tempfile.TemporaryDirectory() as folder:
-        np.savetxt(Path(folder, "gr.dat"), np.column_stack([radii, curve]), "%.6f")
-        Path(folder, "fit.toml").write_text(
-            f"[structure]\ncomposition = {{ Ar = {count} }}\nnumber_density = 0.0213\n"
-            '[[target]]\nfile = "gr.dat"\n[fit]\nmax_evaluations = 60\n[compute]\ndevice = "cuda"\n'
-        )
-        problem = mdopt.load(Path(folder, "fit.toml"))
-    positions = gpu.to_device(problem.positions)
-    seconds = median_seconds(lambda: gpu.to_host(problem.value_and_grad(positions)[1][:1]), 9)
-    print(f"  value_and_grad for {count:,} atoms: {1e3 * seconds:.2f} ms")
-    start = time.perf_counter()
-    result = mdopt.fit(problem)
-    print(
-        f"  {result.evaluations} evaluations to Rw {result.rw['gr']:.3f}: {time.perf_counter() - start:.1f} s"
+    return mdopt.load(
+        {
+            "structure": {"composition": {"Ar": count}, "number_density": 0.0213},
+            "target": [{"name": "gr", "x": radii, "y": curve}],
+            "restraint": list(restraints),
+            "fit": {"max_evaluations": 1000, "tolerance": 0},
+            "compute": {"device": "cuda"},
+        }
     )
-    return ["value_and_grad misses the target"] if too_slow(gpu, seconds) else []
+
+
+def steps(gpu, count=1_000_000, repeats=31):
+    """Whole steps of the product's own phases, with the algebra on the host that the other timings leave out."""
+    if missing("pydantic", "threadpoolctl", "scipy"):
+        return []
+    from mdopt.solve.fitting import Fit
+    from mdopt.solve.optimizers.lbfgs import HISTORY
+    from mdopt.solve.sampling import Chain
+
+    plain, restrained, failures = argon(count), argon(count, RESTRAINTS), []
+    print(
+        f"  {count:,} atoms; the median of {repeats} steps (target on an H100: {1e3 * TARGET_SECONDS:.0f} ms)"
+    )
+    for label, kind, problem, phase in (
+        ("L-BFGS", Fit, plain, "final"),
+        ("L-BFGS with restraints", Fit, restrained, "final"),
+        ("annealing with restraints", Fit, restrained, "anneal"),
+        ("sampling", Chain, plain, "warm up"),
+    ):
+        loop = kind(problem)
+        for _ in range(2 * HISTORY):  # the first stage parts the atoms that overlap
+            loop.advance()
+        loop.enter(loop.phases[phase])
+        for _ in range(2 * HISTORY):  # until the history is full
+            loop.advance()
+        # Each step waits for the one before, so only the last one's tail is left out.
+        seconds = median_seconds(loop.advance, repeats)
+        print(f"    {label:28}{1e3 * seconds:10.2f} ms")
+        failures += [f"{label}: the phase ended before it was timed"] * (loop.state.phase != phase)
+        failures += [f"a step of {label} misses the target"] * too_slow(gpu, seconds)
+    return failures
+
+
+def break_even(_, counts=(1000, 3000, 10_000, 30_000, 100_000), repeats=21):
+    """Where the card overtakes the CPU, beside the amount of work from which `auto` takes it."""
+    if missing("numba", "pydantic", "threadpoolctl", "scipy"):
+        return []
+    from mdopt.solve.fitting import Fit
+    from mdopt.solve.problem import Problem
+
+    cpu = choose_backend("cpu")
+    print(f"  L-BFGS steps; `auto` takes the card from {WORTH_A_CARD / 1e6:g} million pairs' work")
+    for count in counts:
+        on_card, times = argon(count), []
+        for problem in on_card, Problem(on_card.config, cpu):
+            run = Fit(problem)
+            run.enter(run.phases["final"])
+            times.append(1e3 * median_seconds(run.advance, repeats))
+        print(
+            f"    {151e-6 * count:6.2f} million pairs: {times[0]:8.2f} ms, and {times[1]:8.2f} ms on {cpu.description}"
+        )
+    return []
 
 
 def timings(gpu):
@@ -239,7 +287,7 @@ def timings(gpu):
     return [f for name, case in workloads().items() for f in time_workload(gpu, name, case, torch_device, 9)]
 
 
-STEPS = {step.__name__: step for step in (target, whole_fit, tests, sanitizers, timings)}
+STEPS = {step.__name__: step for step in (target, steps, break_even, tests, sanitizers, timings)}
 
 
 def main():

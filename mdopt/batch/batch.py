@@ -108,7 +108,7 @@ class Batch:
         return f"{as_text(standings)}\nsummary: {self._folder.summary}", status
 
     def _slots(self) -> list[pool.Slot]:
-        return pool.share_out([config.compute for config in self._plan.to_run.values()], self._jobs)
+        return pool.share_out(list(self._plan.to_run.values()), self._jobs)
 
     def _sbatch_options(self) -> dict[str, Value]:
         configs = list(self._plan.to_run.values())

@@ -12,12 +12,16 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from mdopt.batch.folder import Folder
-from mdopt.config.schema import ComputeConfig
-from mdopt.errors import RunError
+from mdopt.config.schema import Config
+from mdopt.errors import InputError, RunError
 from mdopt.machine.allowance import available_threads
+from mdopt.machine.devices import wants_card
+from mdopt.machine.logs import muted
 from mdopt.runs.claim import live_holder
 from mdopt.runs.mpi import RANK_COUNTS
 from mdopt.runs.signals import INTERRUPTED, Interruptions
+from mdopt.solve.placing import step_work
+from mdopt.solve.start import build_structure
 from mdopt_kernels.cuda.card import import_cupy
 from mdopt_kernels.interface import DeviceError
 
@@ -42,14 +46,29 @@ def visible_cards() -> list[str]:
     return named.split(",")[:count] if named else [str(number) for number in range(count)]
 
 
-def share_out(computes: Sequence[ComputeConfig], jobs: int | None) -> list[Slot]:
-    """`jobs` slots, or one for each GPU, or else for each core; never more threads than cores."""
-    cores, asked = available_threads(), max(each.threads or 0 for each in computes)
-    cards = visible_cards() if any(each.device != "cpu" for each in computes) else []
+def _any_wants_card(configs: Sequence[Config]) -> bool:
+    """Runs that differ only in their seed, goals or output are alike in this, so one of them is asked."""
+    kinds = {
+        repr((each.compute.device, each.structure, each.target, each.restraint)): each for each in configs
+    }
+    for config in kinds.values():
+        with contextlib.suppress(InputError), muted():  # the run itself says what is wrong
+            is_open = config.compute.device == "auto"
+            work = step_work(config, build_structure(config.structure, config.seed))[0] if is_open else 0.0
+            if wants_card(config.compute.device, work):
+                return True
+    return False
+
+
+def share_out(configs: Sequence[Config], jobs: int | None) -> list[Slot]:
+    """`jobs` slots, or one for each GPU if a run would use it, or else for each core; never more threads than cores."""
+    cores, asked = available_threads(), max(each.compute.threads or 0 for each in configs)
+    cards = visible_cards() if any(each.compute.device != "cpu" for each in configs) else []
+    cards = cards if cards and _any_wants_card(configs) else []
     room = max(1, cores // (asked or 1))
     if jobs and jobs > room:
         log.warning("%d cores have room for %d runs at a time, not %d", cores, room, jobs)
-    count = min(jobs or len(cards) or room, room, len(computes))
+    count = min(jobs or len(cards) or room, room, len(configs))
     return [
         Slot(None if asked else cores // count, cards[number % len(cards)] if cards else None)
         for number in range(count)

@@ -16,8 +16,9 @@ TIMED_ATOMS = {"cpu": 100_000, "cuda": 1_000_000}
 
 
 def _usable_backends() -> list[Backend]:
-    """Lists the devices as it finds them; the last is the one that `auto` takes."""
+    """Lists the devices as it finds them."""
     from mdopt.machine.allowance import available_threads
+    from mdopt.machine.devices import WORTH_A_CARD
     from mdopt_kernels.cpu import CpuBackend
     from mdopt_kernels.cuda import CudaBackend
     from mdopt_kernels.interface import DeviceError
@@ -29,7 +30,8 @@ def _usable_backends() -> list[Backend]:
         click.echo(f"cuda  {backends[1].description}")
     except DeviceError as error:
         click.echo("cuda  unavailable: " + textwrap.indent(str(error), " " * 6).lstrip())
-    click.echo(f"`--device auto` takes {backends[-1].name}.")
+    when = f" from {WORTH_A_CARD / 1e6:g} million pairs a step, and cpu for less" * (len(backends) > 1)
+    click.echo(f"`--device auto` takes {backends[-1].name}{when}.")
     return backends
 
 

@@ -2,8 +2,9 @@
 
 import functools
 import logging
+import math
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from types import ModuleType
 from typing import Any, Literal
@@ -17,6 +18,15 @@ from mdopt_kernels.interface import Backend, DeviceError
 log = logging.getLogger(__name__)
 
 Device = Literal["auto", "cpu", "cuda"]
+Chooser = Callable[[Device, int | None, float], Backend]
+"""Like `choose_backend`."""
+
+WORTH_A_CARD = 2e6
+"""The pairs, or the like of them, in one step. A thread takes 10 ns for each, so eight take 2.5 ms for this many.
+
+A card makes some 25 launches and 3 waits however small the step is, which from Python should take about 1 ms, and
+needs a second or more to start. The number of threads has no say in the choice, since it must change no result.
+"""
 
 
 def cpu_backend(threads: int | None) -> Backend:
@@ -25,14 +35,23 @@ def cpu_backend(threads: int | None) -> Backend:
     return CpuBackend(threads or available_threads())
 
 
-def choose_backend(device: Device = "auto", threads: int | None = None) -> Backend:
-    """The back end for `device`; logs which it is and why. `threads` applies to the CPU."""
-    if device == "cpu":
-        backend, reason = cpu_backend(threads), "as requested"
+def wants_card(device: Device, work: float) -> bool:
+    return device == "cuda" or (device == "auto" and work >= WORTH_A_CARD)
+
+
+def choose_backend(device: Device = "auto", threads: int | None = None, work: float = math.inf) -> Backend:
+    """The back end for `device`; logs which it is and why. `threads` applies to the CPU.
+
+    `work` is that of one step, in pairs, or infinite if it is not known.
+    """
+    if not wants_card(device, work):
+        little = f"a step is about {work / 1e6:.2g} million pairs' work, and a GPU pays from {WORTH_A_CARD / 1e6:g}"
+        backend, reason = cpu_backend(threads), "as requested" if device == "cpu" else little
     else:
+        enough = f", and a step is {work / 1e6:,.1f} million pairs' work or more" if work < math.inf else ""
         try:
             backend = CudaBackend()
-            reason = "as requested" if device == "cuda" else "a usable GPU was found"
+            reason = "as requested" if device == "cuda" else f"a usable GPU was found{enough}"
         except DeviceError as error:
             if device == "cuda":
                 raise InputError(f"device cuda cannot be used: {error}") from None

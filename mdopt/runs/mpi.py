@@ -11,11 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from mdopt.config.schema import ComputeConfig
 from mdopt.errors import InputError, RunError, out_of_memory
 from mdopt.machine import logs
 from mdopt.machine.allowance import available_threads
-from mdopt.machine.devices import choose_backend
+from mdopt.machine.devices import Device, choose_backend, wants_card
 from mdopt.runs.team import Team, Value
 from mdopt_kernels.cuda.card import import_cupy
 from mdopt_kernels.grid import Grid
@@ -98,7 +97,7 @@ class Ranks(Team):
         self._unanswered: Any = None
         self.rank, self.size, self.leads = self._world.rank, self._world.size, self._world.rank == 0
 
-    def backend(self, compute: ComputeConfig) -> Any:
+    def backend(self, device: Device, threads: int | None, work: float) -> Any:
         node = self._mpi.COMM_WORLD.Split_type(self._mpi.COMM_TYPE_SHARED)
         cores = (
             os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else set(range(os.cpu_count() or 1))
@@ -106,12 +105,12 @@ class Ranks(Team):
         sharers = sum(bool(cores & others) for others in node.allgather(cores))
         # Slurm's count for a task is this rank's own; other limits are shared with ranks on its cores.
         own = "SLURM_STEP_ID" in os.environ and os.environ.get("SLURM_STEP_NUM_TASKS") == str(self.size)
-        threads = min(available_threads(), (len(cores) if own else available_threads()) // sharers)
-        if compute.device != "cpu":
+        share = min(available_threads(), (len(cores) if own else available_threads()) // sharers)
+        if wants_card(device, work):
             with contextlib.suppress(DeviceError):  # `choose_backend` deals with there being no card
                 cuda = import_cupy().cuda
                 cuda.Device(node.rank % cuda.runtime.getDeviceCount()).use()
-        backend = choose_backend(compute.device, compute.threads or max(1, threads))
+        backend = choose_backend(device, threads or max(1, share), work)
         if len(set(self.gather(backend.name))) > 1:
             raise InputError("some ranks have a GPU and some have none. Give each one, or use --device cpu.")
         log.info("%d MPI ranks share the pairs", self.size)

@@ -75,7 +75,7 @@ def run_job(
         if saved is not None and saved.record.provenance.predates_priors:
             config = config.without_prior()
             del provenance.config["prior"]
-        problem = Problem(config, team.backend(config.compute))
+        problem = Problem(config, choose=team.backend)
         check_memory(problem, frames)
         run = _Supervisor(job, problem, path, provenance, saved, claims, interruptions, team)
         return run.to_the_end(quiet or not team.leads)

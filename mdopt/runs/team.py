@@ -3,8 +3,7 @@
 from collections.abc import Callable
 from typing import TypeVar
 
-from mdopt.config.schema import ComputeConfig
-from mdopt.machine.devices import choose_backend
+from mdopt.machine.devices import Device, choose_backend
 from mdopt_kernels.interface import Backend
 
 Value = TypeVar("Value")
@@ -15,8 +14,8 @@ class Team:
 
     size, leads = 1, True
 
-    def backend(self, compute: ComputeConfig) -> Backend:
-        return choose_backend(compute.device, compute.threads)
+    def backend(self, device: Device, threads: int | None, work: float) -> Backend:
+        return choose_backend(device, threads, work)
 
     def lead(self, task: Callable[[], Value]) -> Value:
         """The leader alone does `task`; everyone gets its result, or its error."""

@@ -16,18 +16,15 @@ from mdopt.config.reading import read_config, validate, with_overrides
 from mdopt.config.schema import Config
 from mdopt.errors import InputError
 from mdopt.io.held import Held
-from mdopt.machine.devices import choose_backend
+from mdopt.machine.devices import Chooser, backend_of, choose_backend, is_on_card
 from mdopt.model.structure import not_finite
 from mdopt.solve.footprint import Footprint
 from mdopt.solve.objective import Objective
+from mdopt.solve.placing import demands_on, placed
 from mdopt.solve.start import build_structure
 from mdopt.solve.steering import Steering
-from mdopt.statistics.engine import Engine
 from mdopt.statistics.radial import Histogram
-from mdopt.terms.demands import Demands
-from mdopt.terms.priors import may_have_prior
 from mdopt.terms.softness import SHARP, Softness
-from mdopt.terms.targets import needs_species
 from mdopt.terms.targets.scattering.instrument import check_broadening
 from mdopt_kernels.interface import Backend
 
@@ -38,16 +35,17 @@ _FOR_MOLECULES = 3000  # evaluations, unless the config says: hydrogen bonds nee
 class Problem:
     """What `mdopt.load` returns. Only `positions`, `box` and `value_and_grad` are public."""
 
-    def __init__(self, config: Config, backend: Backend | None = None) -> None:
+    def __init__(
+        self, config: Config, backend: Backend | None = None, choose: Chooser = choose_backend
+    ) -> None:
         self.config, self._stamps = config, _stamps(config)
         footprint = Footprint(config.fit.method, config.compute.precision)
         self.structure = build_structure(config.structure, config.seed, footprint)
-        self.backend = backend or choose_backend(config.compute.device, config.compute.threads)
-        by_species = any(map(needs_species, config.target)) or may_have_prior(config.prior, self.structure)
-        by_species = by_species or bool(config.fit.swap)
-        self.engine = Engine(self.structure, self.backend, config.compute.precision, by_species)
+        self.demands = demands = (
+            demands_on(backend, config, self.structure) if backend else placed(config, self.structure, choose)
+        )
+        self.engine, self.backend = demands.engine, demands.engine.backend
         with threadpool_limits(1):  # BLAS rounds differently on different numbers of threads
-            self.demands = demands = Demands(config, self.engine)
             self.assess = Assessor(demands)
             self.steering = Steering(config, demands, self.assess)
         self.targets, self.restraints, self.freedom = demands.targets, demands.restraints, demands.freedom
@@ -96,8 +94,11 @@ class Problem:
     def value_and_grad(self, positions: Any) -> tuple[float, Any]:
         """The loss of the last stage at (N, D) `positions`, and its float64 gradient.
 
-        On a GPU, CuPy positions give a CuPy gradient; anything else gives a NumPy one.
+        CuPy positions give a CuPy gradient; anything else gives a NumPy one.
         """
+        if is_on_card(positions) and self.backend.xp is np:  # as `auto` leaves a small problem
+            loss, gradient = self.value_and_grad(positions.get())
+            return loss, backend_of(positions).to_device(gradient)
         on_device = isinstance(positions, self.backend.xp.ndarray)
         array = (
             positions.astype(np.float64, copy=False)

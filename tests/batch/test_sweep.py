@@ -10,7 +10,7 @@ from mdopt.batch.resources import sbatch_options
 from mdopt.batch.standing import Standing
 from mdopt.batch.sweep import Sweep
 from mdopt.batch.tables import as_csv
-from mdopt.config.schema import ComputeConfig
+from mdopt.config.reading import read_config
 from mdopt.errors import InputError
 from runs.small_fit import CONFIG, mdopt
 
@@ -126,9 +126,20 @@ def test_options_that_would_break_the_script_are_refused(section):
 def test_eight_cores_and_the_cards_are_shared_out(monkeypatch, cards, threads, jobs, runs, slots):
     monkeypatch.setattr(pool, "available_threads", lambda: 8)
     monkeypatch.setattr(pool, "visible_cards", lambda: cards)
-    assert pool.share_out([ComputeConfig(threads=threads)] * runs, jobs) == [
-        pool.Slot(*each) for each in slots
-    ]
+    config = argon("compute.device=cuda", *[f"compute.threads={threads}"] * bool(threads))
+    assert pool.share_out([config] * runs, jobs) == [pool.Slot(*each) for each in slots]
+
+
+def argon(*overrides):
+    return read_config(Path(__file__).parents[2] / "configs" / "argon.toml", overrides)
+
+
+def test_runs_that_are_too_small_for_a_card_share_the_cores(monkeypatch):
+    monkeypatch.setattr(pool, "available_threads", lambda: 4)
+    monkeypatch.setattr(pool, "visible_cards", lambda: ["0"])
+    small = [argon(f"seed={seed}") for seed in range(4)]
+    assert pool.share_out([*small, argon("target.0.file=missing.dat")], None) == [pool.Slot(1, None)] * 4
+    assert pool.share_out([*small, argon("structure.composition.Ar=30000")], None) == [pool.Slot(4, "0")]
 
 
 def test_text_stays_text_and_numbers_stay_numbers_in_a_spreadsheet():

@@ -30,9 +30,16 @@ def test_timings_and_profile(script, emulated_cupy, capsys):
     assert "with 32 threads a particle" in capsys.readouterr().out
 
 
-def test_the_whole_fit(script, emulated_cupy, capsys):
-    assert script.whole_fit(CudaBackend(), 100) == []
-    assert "evaluations to Rw" in capsys.readouterr().out
+def test_whole_steps_are_timed_and_held_against_the_target(script, emulated_cupy, monkeypatch, capsys):
+    gpu = CudaBackend()
+    gpu.description = "H100"
+    monkeypatch.setitem(script.steps.__globals__, "TARGET_SECONDS", 0.0)
+    assert script.steps(gpu, 60, 1) == [
+        f"a step of {label} misses the target"
+        for label in ("L-BFGS", "L-BFGS with restraints", "annealing with restraints", "sampling")
+    ]
+    assert script.break_even(gpu, [60], 1) == []
+    assert capsys.readouterr().out.count(" ms") == 7
 
 
 def test_the_pytorch_baseline_computes_the_same_gradient(script, emulated_cupy, capsys):
