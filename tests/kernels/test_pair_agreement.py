@@ -42,6 +42,16 @@ def test_each_moment_of_each_cell(backend, seed):
 
 
 @fast_backends
+@both_precisions
+@pytest.mark.parametrize("grid", [Grid(7.0, 1200), Grid.logarithmic(7.0, 0.005, 0.002)], ids=["even", "log"])
+def test_cells_without_pairs_hold_exactly_zero(backend, precision, grid):
+    lattice = 2.0 * np.indices((7, 7, 7)).reshape(3, -1).T
+    positions = lattice + 0.3 * np.random.default_rng(0).random(lattice.shape)
+    moments = Case(positions, 14 * np.eye(3), grid).search(backend, precision).moments(grid)
+    assert not moments[:, : int(grid.coordinate(1.69))].any()
+
+
+@fast_backends
 @pytest.mark.parametrize("seed", range(6))
 def test_pullback_of_a_rough_table(backend, seed):
     case = random_case(seed)

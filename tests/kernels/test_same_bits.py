@@ -5,6 +5,7 @@ import platform
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -46,6 +47,35 @@ def test_calls_from_several_python_threads(backend):
 
     with ThreadPoolExecutor(4) as pool:
         np.testing.assert_equal(list(pool.map(work, range(12))), [work(seed) for seed in range(12)])
+
+
+@both_precisions
+@pytest.mark.parametrize("name", ["signed weights", "close pairs far out"])
+def test_earlier_searches_leave_no_trace(precision, name):
+    """They have the same layout, and so the same scratch space, which a new thread makes anew."""
+    from mdopt_kernels.cpu import CpuBackend
+
+    cpu, case = CpuBackend(1), CASES[name]
+    plain = replace(case, species=None, weights=None)
+    clumped = replace(case, positions=case.positions * 0.9, species=np.arange(len(case.positions)) % 4)
+    for each in case, plain, replace(case, species=None):
+        with ThreadPoolExecutor(1) as pool:
+            fresh = pool.submit(every_result, cpu, each, precision).result()
+        for other in clumped, replace(clumped, species=None):
+            every_result(cpu, other, precision)
+        np.testing.assert_equal(every_result(cpu, each, precision), fresh)
+
+
+def test_passes_between_the_pieces_of_a_listing():
+    from mdopt_kernels.cpu import CpuBackend
+
+    case = liquid(2000)
+    pairs, pieces = case.search(CpuBackend(1), "mixed"), []
+    for piece in pairs.listings():
+        pieces.append(piece)
+        pairs.moments(case.grid)
+    assert len(pieces) > 2
+    np.testing.assert_equal([*map(np.concatenate, zip(*pieces, strict=True))], [*pairs.listing()])
 
 
 PORTABILITY = """

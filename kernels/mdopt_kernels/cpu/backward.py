@@ -2,15 +2,28 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from mdopt_kernels.cpu.cells import Cells
 from mdopt_kernels.cpu.compile import Kernel, inlined
-from mdopt_kernels.cpu.permute import prefetch, read_rows, unpack
-from mdopt_kernels.cpu.queue import QUEUE, Queue, collect, position, read_hit, separation
-from mdopt_kernels.cpu.radial import Radial, locate, look_ahead
+from mdopt_kernels.cpu.permute import prefetch, read_rows, subtract_totals, unpack
+from mdopt_kernels.cpu.queue import LEAD, SQUAD, Queue, queued_lanes, sweep, width_of
+from mdopt_kernels.cpu.radial import Radial, is_plain, locate, locate_evenly, look_ahead
 from mdopt_kernels.cpu.shares import ABSENT, Shares
-from mdopt_kernels.cpu.vector import lane_count, lanes_of, load, maximum, splat, store, total
+from mdopt_kernels.cpu.vector import (
+    as_real,
+    fused,
+    get,
+    lane_count,
+    lanes_of,
+    load,
+    maximum,
+    put,
+    splat,
+    store,
+)
 from mdopt_kernels.cpu.walk import (
     BATCH_ROOM,
     COLUMN,
@@ -21,26 +34,42 @@ from mdopt_kernels.cpu.walk import (
     next_batch,
     piece_of,
 )
+from mdopt_kernels.grid import MOMENTS
 
 MERGE_BLOCK = 512
+
+
+@Kernel
+def pack_table(table: np.ndarray, factors: tuple[float, ...], least: float, packed: np.ndarray) -> None:
+    """Rows of four times their `factors`, with zero for all that is below `least`."""
+    for row in range(0, len(packed), MOMENTS):
+        for power in range(MOMENTS):
+            value = get(table, row + power) * factors[power]
+            put(packed, row + power, 0.0 if abs(value) < least else value)
 
 
 @inlined
 def _look_up(cells: Cells, radial: Radial, queue: Queue, queued: int, slopes: np.ndarray) -> None:
     """Replace each queued r² by w · (dU/dr) / r, apart from a constant factor."""
     # Any floor keeps the quotient finite for coincident particles, whose zero separation then cancels it.
-    floor = 0.5 if cells.layout.integral else 1e-100
-    lanes = lanes_of(queue.squares)
-    locate(radial, queue, queued, len(cells.species) > 0)
+    floor = splat(slopes, 0.5 if cells.layout.integral else 1e-100)
+    lanes, knee = lanes_of(queue.squares), splat(slopes, radial.length)
+    plain = is_plain(radial, slopes)
+    inverse, last_cell = locate(radial, queue, queued, len(cells.species) > 0, plain)
     for slot in range(0, queued, lanes):
-        look_ahead(slopes, queue, slot, queued)
         distance, t = load(queue.distances, slot), load(queue.offsets, slot)
         divisor = maximum(distance, floor)
-        if radial.per_octave:
-            divisor = divisor * (distance + radial.length)
-        factor = (load(queue.weights, slot) if len(cells.weights) else splat(slopes, 1)) / divisor
+        if plain:
+            locate_evenly(queue, slot + LEAD, inverse, last_cell)
+        else:
+            look_ahead(slopes, queue, slot, queued)
+            if radial.per_octave:
+                divisor = divisor * (distance + knee)
         _, constant, linear, square = read_rows(slopes, queue.starts, slot)
-        store(queue.squares, slot, (constant + t * (linear + t * square)) * factor)
+        store(queue.squares, slot, (constant + t * (linear + t * square)) * (1 / divisor))
+    if len(cells.weights):
+        for slot in range(0, queued, lanes):
+            store(queue.squares, slot, load(queue.squares, slot) * load(queue.weights, slot))
 
 
 @inlined
@@ -49,29 +78,50 @@ def add_to(array: np.ndarray, index: int, vector: object) -> None:
 
 
 @inlined
+def _add_twice(left: Any, right: Any, one: Any, other: Any) -> tuple[Any, Any]:
+    return fused(left, right, one), fused(left, right, other)
+
+
+@inlined
+def _push_along(
+    homes: np.ndarray, first: int, candidates: np.ndarray, width: int, slopes: np.ndarray, row: int,
+    pushes: np.ndarray, place: int,
+) -> tuple[Any, Any, Any, Any]:  # fmt: skip
+    """Along one axis, push the batch from four homes, whose `slopes` begin at `row`. Returns what they gave.
+
+    With four, the pushes are seldom stored; with one axis, all the rest stays in sixteen registers.
+    """
+    at_a, at_b = splat(homes, get(homes, first)), splat(homes, get(homes, first + 1))
+    at_c, at_d = splat(homes, get(homes, first + 2)), splat(homes, get(homes, first + 3))
+    a = b = c = d = splat(pushes, 0)
+    for slot in range(0, width, lanes_of(pushes)):
+        there, push = load(candidates, slot), load(pushes, place + slot)
+        a, push = _add_twice(load(slopes, row + slot), as_real(at_a - there), a, push)
+        b, push = _add_twice(load(slopes, row + width + slot), as_real(at_b - there), b, push)
+        c, push = _add_twice(load(slopes, row + 2 * width + slot), as_real(at_c - there), c, push)
+        d, push = _add_twice(load(slopes, row + 3 * width + slot), as_real(at_d - there), d, push)
+        store(pushes, place + slot, push)
+    return a, b, c, d
+
+
+@inlined
 def _push(
     cells: Cells, walk: Walk, start: int, stop: int, queue: Queue, pushes: np.ndarray, windows: np.ndarray,
     offset: int,
 ) -> None:  # fmt: skip
-    """Go through the hits of the homes from `start` to `stop`, handing each queued slope to its pair."""
-    queued = hit = 0
-    for home in range(start, stop):
-        x, y, z = position(cells, home)
-        sum_x = sum_y = sum_z = splat(pushes, 0)
-        last = queue.hit_stops[np.uint64(home - start)]
-        while hit < last:
-            slot, chosen = read_hit(queue, hit)
-            slope = unpack(load(queue.squares, queued), chosen)
-            dx, dy, dz = separation(walk, slot, x, y, z)
-            sum_x, sum_y, sum_z = sum_x + slope * dx, sum_y + slope * dy, sum_z + slope * dz
-            add_to(pushes, slot, slope * dx)
-            add_to(pushes, slot + BATCH_ROOM, slope * dy)
-            add_to(pushes, slot + 2 * BATCH_ROOM, slope * dz)
-            queued, hit = queued + lane_count(chosen), hit + 1
-        place = np.uint64(home + offset)
-        windows[0, place] -= total(sum_x)
-        windows[1, place] -= total(sum_y)
-        windows[2, place] -= total(sum_z)
+    """Put each queued slope back in its pair's lane of the sweep, with zero in the others, and push."""
+    lanes, width, queued = lanes_of(pushes), width_of(walk), 0
+    for place in range(0, (stop - start) * width, lanes):
+        chosen = queued_lanes(cells, queue, place)
+        store(queue.swept, place, unpack(load(queue.squares, queued), chosen))
+        queued += lane_count(chosen)
+    for place in range((stop - start) * width, (stop - start + (start - stop) % SQUAD) * width, lanes):
+        store(queue.swept, place, 0)
+    for home in range(start, stop, SQUAD):
+        for axis, (homes, candidates) in enumerate(((cells.x, walk.x), (cells.y, walk.y), (cells.z, walk.z))):
+            row, place = (home - start) * width, axis * BATCH_ROOM
+            given = _push_along(homes, home, candidates, width, queue.swept, row, pushes, place)
+            subtract_totals(windows, axis * windows.shape[1] + offset + home, given)
 
 
 @inlined
@@ -96,15 +146,12 @@ def add_gradient(
 ) -> None:  # fmt: skip
     """Add the walk's gradient to its window. `slopes` holds k · table[..., k]; `pushes` is zeroed scratch."""
     while next_batch(cells, walk):
-        home, stop = walk.at[TILE_START], walk.at[TILE_STOP]
-        while home < stop:
-            start, queued, hits = home, 0, 0
-            while home < stop and queued < QUEUE:
-                queued, hits = collect(cells, walk, home, queue, queued, hits)
-                queue.hit_stops[np.uint64(home - start)] = hits
-                home += 1
+        home = walk.at[TILE_START]
+        while home < walk.at[TILE_STOP]:
+            stop, queued = sweep(cells, walk, home, queue, 0)
             _look_up(cells, radial, queue, queued, slopes)
-            _push(cells, walk, start, home, queue, pushes, windows, offsets[walk.at[COLUMN]])
+            _push(cells, walk, home, stop, queue, pushes, windows, offsets[walk.at[COLUMN]])
+            home = stop
         spill(walk, pushes, windows, offsets)
 
 

@@ -8,10 +8,11 @@ import numpy as np
 
 from mdopt_kernels.cpu.cells import Cells
 from mdopt_kernels.cpu.compile import Kernel, helper, inlined
-from mdopt_kernels.cpu.layout import LARGEST_TILE, squared_threshold
-from mdopt_kernels.cpu.queue import QUEUE, Queue, channels, collect, read_hit
+from mdopt_kernels.cpu.layout import LARGEST_TILE, Layout, squared_threshold
+from mdopt_kernels.cpu.permute import pack
+from mdopt_kernels.cpu.queue import QUEUE, Queue, channels, measure, queued_lanes, sweep, width_of
 from mdopt_kernels.cpu.sums import Sums, carry
-from mdopt_kernels.cpu.vector import first_lane, lanes_of, store
+from mdopt_kernels.cpu.vector import get, lane_count, lanes_of, load, put, store
 from mdopt_kernels.cpu.walk import BATCH, PIECES, TILE_START, TILE_STOP, Walk, next_batch, piece_of
 
 COUNT_ONE = 2**40
@@ -67,38 +68,57 @@ def add_counts(cells: Cells, walk: Walk, queue: Queue, raw: np.ndarray, bins: Bi
     """Count the walk's pairs by (channel, slot). `raw` is `queue.squares` viewed as int64."""
     queued = 0
     while next_batch(cells, walk):
-        for home in range(walk.at[TILE_START], walk.at[TILE_STOP]):
-            queued, _ = collect(cells, walk, home, queue, queued, 0)
+        home = walk.at[TILE_START]
+        while home < walk.at[TILE_STOP]:
+            home, queued = sweep(cells, walk, home, queue, queued)
             if queued >= QUEUE:
                 _tally(cells, bins, queue, raw, queued, sums)
                 queued = 0
     _tally(cells, bins, queue, raw, queued, sums)
 
 
+@inlined
+def _difference(layout: Layout, left: Any, right: Any) -> float:
+    """Of two coordinates, which wrap if they are integers."""
+    return np.float64(np.int32(left - right)) if layout.integral else np.float64(left - right)
+
+
 @Kernel
 def list_some(
-    cells: Cells, walk: Walk, queue: Queue, sources: np.ndarray, particles: np.ndarray, vectors: np.ndarray
-) -> int:
-    """Go on walking, and write pairs until another batch might not fit. Returns how many; 0 at the end.
+    cells: Cells, walk: Walk, queue: Queue, counting: np.ndarray, axes: np.ndarray, particles: np.ndarray,
+    vectors: np.ndarray,
+) -> int:  # fmt: skip
+    """Go on walking, and write pairs until another batch might not fit. Returns how many.
 
-    `particles` is (2, room); `vectors` is (3, room), in quanta and in the brick's frame.
+    `particles` is (2, room), and `vectors` (room, D): separations @ axes.T. `counting` holds 0, 1, 2, ...
     """
-    count = 0
-    while count + MOST_PER_BATCH <= vectors.shape[1] and next_batch(cells, walk):
+    lanes, count, (room, dimensions) = lanes_of(walk.x), 0, vectors.shape
+    while count + MOST_PER_BATCH <= room and next_batch(cells, walk):
         slot = 0
         for piece in range(walk.at[PIECES]):
             _, start, chosen = piece_of(walk, piece)
-            while chosen:
-                sources[slot] = start + first_lane(chosen)
-                chosen, slot = chosen & (chosen - 1), slot + 1
-        for home in range(walk.at[TILE_START], walk.at[TILE_STOP]):
-            for hit in range(collect(cells, walk, home, queue, 0, 0)[1]):
-                first, chosen = read_hit(queue, hit)
-                while chosen:
-                    slot = first + first_lane(chosen)
-                    particles[0, count], particles[1, count] = cells.order[home], cells.order[sources[slot]]
-                    vectors[0, count] = walk.x[slot] - cells.x[home]
-                    vectors[1, count] = walk.y[slot] - cells.y[home]
-                    vectors[2, count] = walk.z[slot] - cells.z[home]
-                    chosen, count = chosen & (chosen - 1), count + 1
+            store(walk.species, slot, pack(load(counting, 0) + start, chosen))
+            slot += lane_count(chosen)
+        first, width = walk.at[TILE_START], width_of(walk)
+        while first < walk.at[TILE_STOP]:
+            stop, found = measure(cells, walk, first, queue), 0
+            for home in range(stop - first):
+                for slot in range(0, width, lanes):
+                    chosen = queued_lanes(cells, queue, home * width + slot)
+                    store(queue.starts, found, pack(load(counting, 0) + (home << 16 | slot), chosen))
+                    found += lane_count(chosen)
+            for pair in range(found):
+                home, slot = first + (get(queue.starts, pair) >> 16), get(queue.starts, pair) & 0xFFFF
+                put(particles, count, get(cells.order, home))
+                put(particles, room + count, get(cells.order, get(walk.species, slot)))
+                x = _difference(cells.layout, get(walk.x, slot), get(cells.x, home))
+                y = _difference(cells.layout, get(walk.y, slot), get(cells.y, home))
+                z = _difference(cells.layout, get(walk.z, slot), get(cells.z, home))
+                for axis in range(dimensions):
+                    along = (
+                        x * get(axes, 3 * axis) + y * get(axes, 3 * axis + 1) + z * get(axes, 3 * axis + 2)
+                    )
+                    put(vectors, count * dimensions + axis, along)
+                count += 1
+            first = stop
     return count

@@ -2,39 +2,59 @@
 
 from __future__ import annotations
 
+from typing import Any
+
+import numpy as np
+
 from mdopt_kernels.cpu.cells import Cells
-from mdopt_kernels.cpu.compile import Kernel, helper
-from mdopt_kernels.cpu.permute import add_rows
-from mdopt_kernels.cpu.queue import QUEUE, Queue, collect
-from mdopt_kernels.cpu.radial import Radial, locate, look_ahead
+from mdopt_kernels.cpu.compile import Kernel, inlined
+from mdopt_kernels.cpu.permute import add_rows, add_unsigned_rows
+from mdopt_kernels.cpu.queue import LEAD, QUEUE, Queue, sweep
+from mdopt_kernels.cpu.radial import Radial, is_plain, locate, locate_evenly, look_ahead
 from mdopt_kernels.cpu.sums import Sums, carry
-from mdopt_kernels.cpu.vector import keep, lanes_of, load, splat
+from mdopt_kernels.cpu.vector import lanes_of, load, maximum, splat, store
 from mdopt_kernels.cpu.walk import TILE_START, TILE_STOP, Walk, next_batch
 
 
-@helper
-def _deposit(queue: Queue, queued: int, weighted: bool, one: float, sums: Sums) -> None:
-    lanes = lanes_of(queue.squares)
-    for slot in range(0, queued, lanes):
-        look_ahead(sums.low, queue, slot, queued)
-        t = load(queue.offsets, slot)
-        weight = load(queue.weights, slot) * one if weighted else splat(queue.weights, one)
-        if slot + lanes > queued:
-            weight = keep(weight, (1 << queued - slot) - 1)
-        add_rows(sums.low, queue.starts, slot, (weight, weight * t, weight * t * t, weight * t * t * t))
+@inlined
+def _powers(weight: Any, t: Any) -> tuple[Any, Any, Any, Any]:
+    return weight, weight * t, weight * t * t, weight * t * t * t
+
+
+@inlined
+def _deposit(cells: Cells, radial: Radial, queue: Queue, queued: int, one: float, sums: Sums) -> None:
+    lanes, unit = lanes_of(queue.squares), splat(queue.weights, one)
+    plain = is_plain(radial, sums.low) and not len(cells.weights)
+    inverse, last_cell = locate(radial, queue, queued, len(cells.species) > 0, plain)
+    if len(cells.weights):
+        store(queue.weights, queued, 0)
+        for slot in range(0, queued, lanes):
+            look_ahead(sums.low, queue, slot, queued)
+            weight, t = load(queue.weights, slot) * unit, load(queue.offsets, slot)
+            add_rows(sums.low, queue.starts, slot, _powers(weight, t))
+    else:
+        # The unused lanes add exactly (1, 0, 0, 0) to row 0.
+        store(queue.offsets, queued, 0)
+        sums.low[0] -= (-queued % lanes) * np.int64(one)
+        for slot in range(0, queued, lanes):
+            if plain:
+                locate_evenly(queue, slot + LEAD, inverse, last_cell)
+            else:
+                look_ahead(sums.low, queue, slot, queued)
+            t = maximum(load(queue.offsets, slot), 0)  # which rounding may have left just below
+            add_unsigned_rows(sums.low, queue.starts, slot, _powers(unit, t))
     carry(sums, queued)
 
 
 @Kernel
 def add_moments(cells: Cells, walk: Walk, queue: Queue, radial: Radial, one: float, sums: Sums) -> None:
     """Add w · (1, t, t², t³) for each pair of the walk, in fixed point where 1 is `one`."""
-    queued, has_species, weighted = 0, len(cells.species) > 0, len(cells.weights) > 0
-    while next_batch(cells, walk):
-        for home in range(walk.at[TILE_START], walk.at[TILE_STOP]):
-            queued, _ = collect(cells, walk, home, queue, queued, 0)
-            if queued >= QUEUE:
-                locate(radial, queue, queued, has_species)
-                _deposit(queue, queued, weighted, one, sums)
-                queued = 0
-    locate(radial, queue, queued, has_species)
-    _deposit(queue, queued, weighted, one, sums)
+    queued, home, going = 0, walk.at[TILE_STOP], True
+    while going:
+        if home == walk.at[TILE_STOP]:
+            going, home = next_batch(cells, walk), walk.at[TILE_START]
+        if going:
+            home, queued = sweep(cells, walk, home, queue, queued)
+        if queued >= QUEUE or not going:
+            _deposit(cells, radial, queue, queued, one, sums)
+            queued = 0

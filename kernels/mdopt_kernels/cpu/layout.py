@@ -12,7 +12,8 @@ from mdopt_kernels.brick import brick_of
 from mdopt_kernels.cpu.vector import MOST_LANES
 from mdopt_kernels.interface import Precision
 
-HEIGHTS = 2**30
+HEIGHT_BITS = 30
+HEIGHTS = 2**HEIGHT_BITS
 """Heights along z are kept as whole numbers below this."""
 LARGEST_TILE = 32
 
@@ -70,6 +71,13 @@ def aligned(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
     raw = np.empty(size + 64, np.uint8)
     start = -raw.__array_interface__["data"][0] % 64
     return raw[start : start + size].view(dtype).reshape(shape)
+
+
+def zeroed(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
+    """The same, filled with zeros."""
+    array = aligned(shape, dtype)
+    array.fill(0)
+    return array
 
 
 def padded(shape: tuple[int, ...], dtype: Any) -> np.ndarray:

@@ -10,21 +10,31 @@ from numba import types
 from numba.core import cgutils
 
 from mdopt_kernels.cpu.compile import FEATURES, intrinsic
-from mdopt_kernels.cpu.vector import I32, I64, REGISTER_BITS, Vector, address, call, lane_mask, shuffle
+from mdopt_kernels.cpu.vector import (
+    I32,
+    I64,
+    REGISTER_BITS,
+    WIDE_LANES,
+    Vector,
+    address,
+    call,
+    lane_mask,
+    shuffle,
+)
 
 FRACTION_BITS = {32: 30, 64: 40}
 """Binary digits after the point in fixed-point sums, by the width of the reals that feed them."""
 
-_WORDS = ir.VectorType(I32, 8)
+_WORDS, _ROW = ir.VectorType(I32, 8), ir.VectorType(I64, 4)
 
 
 def _source_words(lanes: int, chosen: int, packing: bool) -> list[int]:
-    """For each 32-bit word of the result, the word it comes from; −1 for zero."""
+    """For each 32-bit word of the result, the word it comes from."""
     picked = [lane for lane in range(lanes) if chosen >> lane & 1]
     if packing:
         sources = picked + [0] * (lanes - len(picked))
     else:
-        sources = [picked.index(lane) if lane in picked else -1 for lane in range(lanes)]
+        sources = [picked.index(lane) if lane in picked else 0 for lane in range(lanes)]
     size = 8 // lanes
     return [source * size + word for source in sources for word in range(size)]
 
@@ -46,9 +56,10 @@ def _permute_by_table(builder: Any, value: Any, chosen: Any, packing: bool) -> A
         for word in map(I32, range(8)):
             source = builder.and_(builder.extract_element(order, word), I32(7))
             moved = builder.insert_element(moved, builder.extract_element(words, source), word)
-    if not packing:
-        moved = builder.select(builder.icmp_signed("<", order, _WORDS(0)), _WORDS(0), moved)
-    return builder.bitcast(moved, value.type)
+    moved = builder.bitcast(moved, value.type)
+    if packing:
+        return moved
+    return builder.select(lane_mask(builder, chosen, lanes), moved, ir.Constant(value.type, None))
 
 
 def _permutation(vector: Vector, instruction: str) -> Any:
@@ -89,6 +100,17 @@ def _transpose(builder: Any, vectors: list[Any]) -> list[Any]:
     return [mix(half, pattern) for half in halves for pattern in ((0, 1, 4, 5), (2, 3, 6, 7))]
 
 
+def _transpose_wide(builder: Any, vectors: list[Any]) -> list[Any]:
+    """The same for four vectors of four 64-bit lanes, where only the second step crosses halves of a register."""
+    halves = [
+        [shuffle(builder, vectors[k], vectors[k + 1], order) for k in (0, 2)]
+        for order in ((0, 4, 2, 6), (1, 5, 3, 7))
+    ]
+    return [
+        shuffle(builder, half[0], half[1], order) for order in ((0, 1, 4, 5), (2, 3, 6, 7)) for half in halves
+    ]
+
+
 def _through_memory(builder: Any, value: Any, piece: Any, count: int) -> list[Any]:
     """Split a vector by storing and reloading it: processors have more load ports than shuffle ports."""
     slot = cgutils.alloca_once(builder, value.type)
@@ -102,10 +124,11 @@ def _through_memory(builder: Any, value: Any, piece: Any, count: int) -> list[An
 def _row_addresses(context: Any, builder: Any, signature: Any, arguments: Any, row: Any) -> Iterator[Any]:
     """For the arguments (table, starts, slot): pointers to the rows that a vector of starts names."""
     (table_type, starts_type, *_), (table, starts, slot, *_) = signature.args, arguments
-    first = address(context, builder, starts_type, (starts, slot), context.get_value_type(starts_type.dtype))
-    for lane in range(Vector(starts_type.dtype).lanes):
-        start = builder.zext(builder.load(builder.gep(first, [I64(lane)])), I64)
-        yield address(context, builder, table_type, (table, start), row)
+    first, vector = address(context, builder, starts_type, (starts, slot), I64), Vector(starts_type.dtype)
+    for word in range(WIDE_LANES):
+        both = builder.load(builder.gep(first, [I64(word)]), align=4)  # loads are scarcer than shifts
+        for start in [builder.and_(both, I64(2**32 - 1)), builder.lshr(both, I64(32))][: 64 // vector.bits]:
+            yield address(context, builder, table_type, (table, start), row)
 
 
 @intrinsic
@@ -130,6 +153,21 @@ def read_rows(typing: Any, table: Any, starts: Any, slot: Any) -> Any:
     return result(table, starts, types.int64), emit
 
 
+@intrinsic
+def subtract_totals(typing: Any, array: Any, index: Any, vectors: Any) -> Any:
+    """Subtract the sum of the lanes of the k-th of four vectors from `array[index + k]`."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        a, b, c, d = _transpose(builder, cgutils.unpack_tuple(builder, arguments[2]))
+        sums = builder.fadd(builder.fadd(a, b), builder.fadd(c, d))
+        while (half := sums.type.count // 2) >= 4:
+            sums = builder.fadd(*(shuffle(builder, sums, sums, range(k, k + half)) for k in (0, half)))
+        at = address(context, builder, array, arguments, sums.type)
+        builder.store(builder.fsub(builder.load(at, align=4), sums), at, align=4)
+
+    return types.void(array, types.int64, vectors), emit
+
+
 def _fixed_point(builder: Any, value: Any, vector: Vector) -> Any:
     whole = ir.VectorType(ir.IntType(vector.bits), vector.lanes)
     if vector.bits == 32:
@@ -139,28 +177,47 @@ def _fixed_point(builder: Any, value: Any, vector: Vector) -> Any:
     return builder.sub(builder.bitcast(builder.fadd(value, magic), whole), builder.bitcast(magic, whole))
 
 
-@intrinsic
-def add_rows(typing: Any, table: Any, starts: Any, slot: Any, columns: Any) -> Any:
-    """Add lane k of the m-th of four real vectors, as an integer, to `table[starts[slot + k] + m]`."""
-    vector = columns.dtype
+def _wide_rows(builder: Any, columns: list[Any], signed: bool) -> list[Any]:
+    """From four integer vectors, each lane's row of four int64."""
+    kind = columns[0].type
+    if kind.element == I64 and kind.count == 4:
+        return _transpose_wide(builder, columns)
+    if kind.count * kind.element.width == 512:
+        narrow = ir.VectorType(kind.element, 4)
+        parts = [
+            _through_memory(builder, part, narrow, kind.count // 4) for part in _transpose(builder, columns)
+        ]
+        return [builder.sext(parts[lane % 4][lane // 4], _ROW) for lane in range(kind.count)]
+    # Two lanes travel as one int64 and are parted last, which takes half the shuffles of widening each row.
+    rows = []
+    for both in _transpose_wide(builder, [builder.bitcast(column, _ROW) for column in columns]):
+        if signed:
+            rows += [builder.ashr(each, _ROW(32)) for each in (builder.shl(both, _ROW(32)), both)]
+        else:
+            rows += [builder.and_(both, _ROW(2**32 - 1)), builder.lshr(both, _ROW(32))]
+    return rows
 
+
+def _adding_rows(table: Any, starts: Any, columns: Any, signed: bool) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        narrow, wide = ir.VectorType(ir.IntType(vector.bits), 4), ir.VectorType(I64, 4)
-        fixed = [
-            _fixed_point(builder, value, vector) for value in cgutils.unpack_tuple(builder, arguments[3])
-        ]
-        rows = [
-            _through_memory(builder, part, narrow, vector.lanes // 4) for part in _transpose(builder, fixed)
-        ]
-        for lane, at in enumerate(_row_addresses(context, builder, signature, arguments, wide)):
-            row = (
-                builder.sext(rows[lane % 4][lane // 4], wide)
-                if vector.bits == 32
-                else rows[lane % 4][lane // 4]
-            )
+        reals = cgutils.unpack_tuple(builder, arguments[3])
+        rows = _wide_rows(builder, [_fixed_point(builder, value, columns.dtype) for value in reals], signed)
+        for at, row in zip(_row_addresses(context, builder, signature, arguments, _ROW), rows, strict=True):
             builder.store(builder.add(builder.load(at, align=8), row), at, align=8)
 
     return types.void(table, starts, types.int64, columns), emit
+
+
+@intrinsic
+def add_rows(typing: Any, table: Any, starts: Any, slot: Any, columns: Any) -> Any:
+    """Add lane k of the m-th of four real vectors, as an integer, to `table[starts[slot + k] + m]`."""
+    return _adding_rows(table, starts, columns, signed=True)
+
+
+@intrinsic
+def add_unsigned_rows(typing: Any, table: Any, starts: Any, slot: Any, columns: Any) -> Any:
+    """The same, and faster, if no lane is negative."""
+    return _adding_rows(table, starts, columns, signed=False)
 
 
 def _prefetch(builder: Any, at: Any) -> None:

@@ -8,46 +8,64 @@ import numpy as np
 
 from mdopt_kernels.cpu.cells import Cells
 from mdopt_kernels.cpu.compile import inlined
-from mdopt_kernels.cpu.layout import LARGEST_TILE, aligned
+from mdopt_kernels.cpu.layout import Numbers, zeroed
 from mdopt_kernels.cpu.permute import pack
-from mdopt_kernels.cpu.vector import as_real, lane_count, lanes_of, load, maximum, minimum, splat, store
-from mdopt_kernels.cpu.walk import BATCH_ROOM, OWN, SIZE, TILE_START, Walk
+from mdopt_kernels.cpu.vector import (
+    MOST_LANES,
+    as_real,
+    keep,
+    lane_count,
+    lanes_of,
+    load,
+    maximum,
+    minimum,
+    splat,
+    store,
+)
+from mdopt_kernels.cpu.walk import BATCH, OWN, SIZE, TILE_START, TILE_STOP, Walk
 
 QUEUE = 512
 """A pass empties the queue once it holds this many pairs; one more sweep always fits."""
+SQUAD = 4
+"""A sweep takes a multiple of so many particles, unless their tile ends."""
+SWEPT = SQUAD * BATCH
+"""The most candidates in one sweep."""
+LEAD = 64
+"""How many pairs ahead the passes find the cells of the radial grid: enough to hide the wait for a root."""
+QUEUE_ROOM = QUEUE + SWEPT + LEAD + MOST_LANES
 
 
 class Queue(NamedTuple):
     squares: np.ndarray
     """Squared distances."""
     species: np.ndarray
-    """2¹⁶ · one species + the other."""
+    """2¹⁶ · one species + the other, until a pass puts there where their channel starts in its table."""
     weights: np.ndarray
     distances: np.ndarray
     offsets: np.ndarray
     """Within the pair's cell of the radial grid."""
     starts: np.ndarray
     """Where that cell's row starts in a table."""
-    hits: np.ndarray
-    """For each vector of the batch that gave pairs: 2¹⁶ · its slot + the lanes that were queued."""
-    hit_stops: np.ndarray
-    """For the backward pass: where each particle's hits end."""
+    swept: np.ndarray
+    """The last sweep's squared distances: for each home, from all vectors of the batch."""
 
 
-def new_queue(cells: Cells) -> Queue:
-    squares, weights, distances, offsets = reals = aligned((4, QUEUE + BATCH_ROOM), cells.weights.dtype)
-    species, starts = integers = aligned((2, QUEUE + BATCH_ROOM), cells.species.dtype)
-    reals.fill(0)
-    integers.fill(0)
-    hits, hit_stops = np.empty(LARGEST_TILE * BATCH_ROOM // 4, np.uint32), np.empty(LARGEST_TILE, np.int64)
-    return Queue(squares, species, weights, distances, offsets, starts, hits, hit_stops)
+def new_queue(numbers: Numbers) -> Queue:
+    squares, weights, distances, offsets, swept = zeroed((5, QUEUE_ROOM), numbers.real)
+    species, starts = zeroed((2, QUEUE_ROOM), numbers.integer)
+    return Queue(squares, species, weights, distances, offsets, starts, swept)
 
 
 @inlined
-def read_hit(queue: Queue, number: int) -> tuple[Any, Any]:
-    """Its slot in the batch, and its lanes."""
-    both = np.int64(queue.hits[np.uint64(number)])
-    return both >> 16, both & 0xFFFF
+def width_of(walk: Walk) -> int:
+    """The batch's size, up to a whole number of vectors."""
+    return (walk.at[SIZE] + lanes_of(walk.x) - 1) & -lanes_of(walk.x)
+
+
+@inlined
+def queued_lanes(cells: Cells, queue: Queue, place: int) -> Any:
+    """Which lanes of a vector of `swept` are pairs."""
+    return load(queue.swept, place) < cells.layout.limit
 
 
 @inlined
@@ -58,60 +76,58 @@ def position(cells: Cells, particle: int) -> tuple[Any, Any, Any]:
 
 @inlined
 def separation(walk: Walk, slot: int, x: Any, y: Any, z: Any) -> tuple[Any, Any, Any]:
-    """From the point (x, y, z) to a vector of candidates."""
-    return as_real(load(walk.x, slot) - x), as_real(load(walk.y, slot) - y), as_real(load(walk.z, slot) - z)
+    """From a vector of candidates to the point (x, y, z)."""
+    return as_real(x - load(walk.x, slot)), as_real(y - load(walk.y, slot)), as_real(z - load(walk.z, slot))
 
 
 @inlined
-def _sweep(
-    walk: Walk, slot: int, x: Any, y: Any, z: Any, limit: Any, allowed: int, queue: Queue, queued: int, hits: int
-) -> tuple[int, int]:  # fmt: skip
-    dx, dy, dz = separation(walk, slot, x, y, z)
-    square = dx * dx + dy * dy + dz * dz
-    chosen = (square < limit) & allowed
-    store(queue.squares, queued, pack(square, chosen))
-    queue.hits[np.uint64(hits)] = slot << 16 | chosen
-    return queued + lane_count(chosen), hits + (chosen != 0)
+def measure(cells: Cells, walk: Walk, first: int, queue: Queue) -> int:
+    """Fill in `swept` for some of the tile's particles, the *homes*, from `first` on. Returns where they stop."""
+    lanes, width, stop, size = lanes_of(walk.x), width_of(walk), first, 0
+    while stop < walk.at[TILE_STOP] and ((stop - first) % SQUAD or size + SQUAD * width <= SWEPT):
+        x, y, z = position(cells, stop)
+        for slot in range(0, width, lanes):
+            dx, dy, dz = separation(walk, slot, x, y, z)
+            store(queue.swept, size + slot, dx * dx + dy * dy + dz * dz)
+        stop, size = stop + 1, size + width
+
+    if walk.at[OWN]:  # within its own tile a particle pairs only with those after it
+        for slot in range(0, stop - walk.at[TILE_START], lanes):
+            for home in range(first, stop):
+                place, earlier = (home - first) * width + slot, home + 1 - walk.at[TILE_START] - slot
+                barrier = keep(splat(queue.swept, np.inf), (1 << min(max(earlier, 0), lanes)) - 1)
+                store(queue.swept, place, load(queue.swept, place) + barrier)
+    return stop
 
 
 @inlined
-def collect(cells: Cells, walk: Walk, home: int, queue: Queue, queued: int, hits: int) -> tuple[int, int]:
-    """Queue the pairs of one particle with the batch. Returns the new numbers of pairs and hits."""
-    lanes, size = lanes_of(walk.x), walk.at[SIZE]
-    x, y, z = position(cells, home)
-    limit = splat(queue.squares, cells.layout.limit)
-    first_pair, first_hit = queued, hits
+def sweep(cells: Cells, walk: Walk, first: int, queue: Queue, queued: int) -> tuple[int, int]:
+    """`measure`, and queue the pairs. Also returns their new number.
 
-    # Within its own tile a particle pairs only with those after it.
-    slot, earlier = 0, (home - walk.at[TILE_START] + 1) * walk.at[OWN]
-    while slot < earlier:
-        queued, hits = _sweep(
-            walk, slot, x, y, z, limit, -1 << min(earlier - slot, lanes), queue, queued, hits
-        )
-        slot += lanes
-    while slot < size:
-        queued, hits = _sweep(walk, slot, x, y, z, limit, -1, queue, queued, hits)
-        slot += lanes
-
+    In separate loops: one long chain of dependent steps would leave most of the processor idle.
+    """
+    lanes, width, stop = lanes_of(walk.x), width_of(walk), measure(cells, walk, first, queue)
     if len(cells.species):
-        _queue_with(
-            queue.species, first_pair, queue, first_hit, hits, walk.species, 1, cells.species[home] << 16
-        )
+        filled = queued
+        for home in range(first, stop):
+            own = cells.species[np.uint64(home)] << 16
+            for slot in range(0, width, lanes):
+                chosen = queued_lanes(cells, queue, (home - first) * width + slot)
+                store(queue.species, filled, pack(load(walk.species, slot) + own, chosen))
+                filled += lane_count(chosen)
     if len(cells.weights):
-        _queue_with(queue.weights, first_pair, queue, first_hit, hits, walk.weights, cells.weights[home], 0)
-    return queued, hits
-
-
-@inlined
-def _queue_with(
-    target: np.ndarray, queued: int, queue: Queue, first: int, stop: int, source: np.ndarray, factor: Any,
-    offset: Any,
-) -> None:  # fmt: skip
-    """Queue factor · source + offset for the same lanes as a sweep did."""
-    for hit in range(first, stop):
-        slot, chosen = read_hit(queue, hit)
-        store(target, queued, pack(load(source, slot) * factor + offset, chosen))
+        filled = queued
+        for home in range(first, stop):
+            weight = cells.weights[np.uint64(home)]
+            for slot in range(0, width, lanes):
+                chosen = queued_lanes(cells, queue, (home - first) * width + slot)
+                store(queue.weights, filled, pack(load(walk.weights, slot) * weight, chosen))
+                filled += lane_count(chosen)
+    for place in range(0, (stop - first) * width, lanes):
+        chosen = queued_lanes(cells, queue, place)
+        store(queue.squares, queued, pack(load(queue.swept, place), chosen))
         queued += lane_count(chosen)
+    return stop, queued
 
 
 @inlined

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+import functools
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from mdopt_kernels.cpu.compile import helper, inlined
+from mdopt_kernels.cpu.compile import inlined
 from mdopt_kernels.cpu.layout import Layout
 from mdopt_kernels.cpu.permute import prefetch_rows
-from mdopt_kernels.cpu.queue import Queue, channels
+from mdopt_kernels.cpu.queue import LEAD, Queue, channels
 from mdopt_kernels.cpu.vector import (
     MOST_LANES,
     as_real,
@@ -46,6 +47,7 @@ class Radial(NamedTuple):
         return self.per_octave / math.log(2) if self.per_octave else 1 / self.length
 
 
+@functools.lru_cache(64)
 def radial_of(grid: Grid, layout: Layout) -> Radial:
     length = grid.knee if grid.per_octave else grid.cutoff / grid.cells
     powers = range(9 if layout.integral else 19, 0, -2)
@@ -53,45 +55,57 @@ def radial_of(grid: Grid, layout: Layout) -> Radial:
     return Radial(grid.cells, grid.per_octave, length / layout.quantum, series)
 
 
-@helper
-def locate(radial: Radial, queue: Queue, queued: int, has_species: bool) -> None:
-    """Fill in the queue's `distances`, `offsets` and `starts`, up to a whole number of vectors.
+@inlined
+def locate_evenly(queue: Queue, slot: int, inverse: Any, last_cell: Any) -> None:
+    """Fill in a vector of the queue's `distances`, `offsets` and `starts`, on a uniform grid."""
+    distance = sqrt(load(queue.squares, slot))
+    cell = minimum(truncate(distance * inverse), last_cell)
+    store(queue.distances, slot, distance)
+    store(queue.starts, slot, cell * MOMENTS + load(queue.species, slot))
+    store(queue.offsets, slot, distance * inverse - as_real(cell))
 
-    In several short loops: one long chain of dependent steps would leave most of the processor idle.
+
+@inlined
+def locate(radial: Radial, queue: Queue, queued: int, has_species: bool, lazily: bool) -> tuple[Any, Any]:
+    """The same for the whole queue, on any grid. The unused lanes of its last vector get r = 0 in row 0.
+
+    `lazily`, which needs a uniform grid, stops after LEAD pairs. The caller then keeps `locate_evenly` so far ahead,
+    with the two vectors returned, and the roots overlap with its own work.
     """
-    lanes, last_cell, inverse = lanes_of(queue.squares), radial.cells - 1, 1 / radial.length
-    store(queue.squares, queued, 0)  # the unused lanes must name rows that exist
-    store(queue.species, queued, 0)
-    if radial.per_octave:
-        for slot in range(0, queued, lanes):
-            distance = sqrt(load(queue.squares, slot))
-            octave, mantissa = split_exponent(distance * inverse + 1)
-            store(queue.distances, slot, distance)
-            store(queue.starts, slot, octave * radial.per_octave)
-            store(queue.offsets, slot, (mantissa - ROOT_TWO) / (mantissa + ROOT_TWO))
-        for slot in range(0, queued, lanes):
-            s, below = load(queue.offsets, slot), load(queue.starts, slot)
-            series = splat(queue.offsets, radial.series[0])
-            for coefficient in radial.series[1:]:
-                series = series * (s * s) + coefficient
-            coordinate = series * s + radial.per_octave / 2
-            cell = minimum(truncate(coordinate) + below, last_cell)
-            store(queue.starts, slot, cell * MOMENTS)
-            store(queue.offsets, slot, coordinate - as_real(cell - below))
-    else:
-        for slot in range(0, queued, lanes):
-            distance = sqrt(load(queue.squares, slot))
-            cell = minimum(truncate(distance * inverse), last_cell)
-            store(queue.distances, slot, distance)
-            store(queue.starts, slot, cell * MOMENTS)
-            store(queue.offsets, slot, distance * inverse - as_real(cell))
+    lanes = lanes_of(queue.squares)
+    inverse, last_cell = splat(queue.squares, 1 / radial.length), splat(queue.starts, radial.cells - 1)
+    store(queue.squares, queued, 0)
     if has_species:
         for slot in range(0, queued, lanes):
-            store(
-                queue.starts,
-                slot,
-                load(queue.starts, slot) + channels(queue, slot) * (radial.cells * MOMENTS),
-            )
+            store(queue.species, slot, channels(queue, slot) * (radial.cells * MOMENTS))
+        store(queue.species, queued, 0)
+    if not radial.per_octave:
+        for slot in range(0, LEAD if lazily else queued, lanes):
+            locate_evenly(queue, slot, inverse, last_cell)
+        return inverse, last_cell
+    # In two loops: one long chain of dependent steps would leave most of the processor idle.
+    for slot in range(0, queued, lanes):
+        distance = sqrt(load(queue.squares, slot))
+        octave, mantissa = split_exponent(distance * inverse + 1)
+        store(queue.distances, slot, distance)
+        store(queue.starts, slot, octave * radial.per_octave)
+        store(queue.offsets, slot, (mantissa - ROOT_TWO) / (mantissa + ROOT_TWO))
+    for slot in range(0, queued, lanes):
+        s, below = load(queue.offsets, slot), load(queue.starts, slot)
+        series = splat(queue.offsets, radial.series[0])
+        for coefficient in radial.series[1:]:
+            series = series * (s * s) + coefficient
+        coordinate = series * s + radial.per_octave / 2
+        cell = minimum(truncate(coordinate) + below, last_cell)
+        store(queue.starts, slot, cell * MOMENTS + load(queue.species, slot))
+        store(queue.offsets, slot, coordinate - as_real(cell - below))
+    return inverse, last_cell
+
+
+@inlined
+def is_plain(radial: Radial, table: np.ndarray) -> bool:
+    """Whether the queue may be located lazily: the grid is uniform, and there is no need to `look_ahead`."""
+    return not (radial.per_octave or table.size * table.itemsize > _CACHED_BYTES)
 
 
 @inlined

@@ -6,7 +6,7 @@ import functools
 import itertools
 import math
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
 
 import numpy as np
@@ -17,9 +17,11 @@ from mdopt_kernels.cpu.layout import NUMBERS, aligned
 from mdopt_kernels.cpu.permute import FRACTION_BITS
 from mdopt_kernels.cpu.queue import Queue, new_queue
 from mdopt_kernels.cpu.radial import radial_of
+from mdopt_kernels.cpu.scratch import Scratch, scratch_for
 from mdopt_kernels.cpu.shares import Shares, split_into_shares
 from mdopt_kernels.cpu.sums import Sums, combine, new_sums
-from mdopt_kernels.cpu.walk import BATCH, BATCH_ROOM, Walk, begin, new_walk
+from mdopt_kernels.cpu.vector import MOST_LANES
+from mdopt_kernels.cpu.walk import Walk, begin, is_over, new_walk
 from mdopt_kernels.cpu.workers import Workers
 from mdopt_kernels.grid import MOMENTS, Grid
 from mdopt_kernels.interface import Listing, Part, Precision, System
@@ -53,16 +55,16 @@ class CpuPairs:
     def _shares(self) -> Shares:
         return split_into_shares(self._cells, self._part)
 
-    def _walks(self, numbers: Iterator[int]) -> Iterator[tuple[int, Walk, Queue]]:
-        walk, queue = new_walk(self._cells), new_queue(self._cells)
+    def _walks(self, numbers: Iterator[int]) -> Iterator[tuple[int, Scratch]]:
+        scratch = scratch_for(self._cells)
         for number in numbers:
-            begin(self._cells, walk, *self._shares.ranges[number])
-            yield number, walk, queue
+            begin(self._cells, scratch.walk, *self._shares.ranges[number].tolist())
+            yield number, scratch
 
     def _sum(self, add: Callable[[Walk, Queue, Sums], None], size: int, one: float) -> np.ndarray:
         def work(numbers: Iterator[int]) -> Sums:
             sums = new_sums(size)
-            for _, walk, queue in self._walks(numbers):
+            for _, (walk, queue, _) in self._walks(numbers):
                 add(walk, queue, sums)
             return sums
 
@@ -92,19 +94,19 @@ class CpuPairs:
             exact.COUNT_ONE,
         ).reshape(self._channels, -1)[:, 1:-1]
 
-    def _slopes(self, table: np.ndarray) -> tuple[np.ndarray, float]:
-        """k · table[..., k] and its unit, clear of overflow and of subnormal numbers, which are slow."""
-        unit = max(float(table[..., 1:].max()), -float(table[..., 1:].min())) / 2.0**60 or 1.0
-        return self._packed(table, np.arange(MOMENTS) / unit), unit
-
-    def _packed(self, table: np.ndarray, factor: np.ndarray | float) -> np.ndarray:
-        packed = aligned(table.shape, self._real)
-        np.multiply(table, factor, out=packed, casting="same_kind")
-        packed[np.abs(packed) < (1e-15 if self._layout.integral else 1e-200)] = 0
-        return packed.ravel()
+    def _packed(self, table: np.ndarray, factors: Iterable[int]) -> tuple[np.ndarray, float]:
+        """factors[k] · table[..., k] and its unit, clear of overflow and of subnormal numbers, which are slow."""
+        table = np.require(table, np.float64, ["C", "A", "W"]).ravel()
+        unit, packed = (
+            float(max(table.max(), -table.min())) / 2.0**60 or 1.0,
+            aligned(table.shape, self._real),
+        )
+        least = 1e-15 if self._layout.integral else 1e-200
+        backward.pack_table[self._precision](table, tuple(factor / unit for factor in factors), least, packed)
+        return packed, unit
 
     def pullback(self, grid: Grid, table: np.ndarray) -> np.ndarray:
-        radial, (slopes, unit) = radial_of(grid, self._layout), self._slopes(table)
+        radial, (slopes, unit) = radial_of(grid, self._layout), self._packed(table, range(MOMENTS))
         kernel = backward.add_gradient[self._precision]
         return self._gradient(
             lambda walk, queue, *rest: kernel(self._cells, walk, queue, radial, slopes, *rest),
@@ -117,15 +119,13 @@ class CpuPairs:
         windows = np.empty((3, shares.window_start[-1]), self._real)
 
         def work(numbers: Iterator[int]) -> None:
-            pushes = aligned((3 * BATCH_ROOM,), self._real)
-            pushes.fill(0)
-            for number, walk, queue in self._walks(numbers):
+            for number, scratch in self._walks(numbers):
                 windows[:, shares.window_start[number] : shares.window_start[number + 1]] = 0
-                add(walk, queue, pushes, windows, shares.offsets[number])
+                add(*scratch, windows, shares.offsets[number])
 
         self._workers.share(work, len(shares.ranges))
 
-        axes = self._axes * (unit / self._layout.quantum)
+        axes = self._axes * (-unit / self._layout.quantum)
         gradient, chunks = np.empty(self._shape), min(self._workers.count, 1 + self._shape[0] // 20_000)
         splits = [(len(cells.column_start) - 1) * chunk // chunks for chunk in range(chunks + 1)]
         merge, block = backward.merge_windows[self._precision], np.empty((chunks, 3, backward.MERGE_BLOCK))
@@ -137,30 +137,34 @@ class CpuPairs:
     def along(self, sight: Sight) -> CpuSighted:
         return CpuSighted(self, sight)
 
-    def _pieces(self, numbers: Iterator[int]) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
-        """The pairs of these groups of particles, a bounded number at a time.
-
-        Yields the group's number, (2, M) particles and (3, M) vectors in the brick's frame.
-        """
-        count, room, kernel = self._shape[0], 2 * exact.MOST_PER_BATCH, exact.list_some[self._precision]
-        walk, queue, sources = new_walk(self._cells), new_queue(self._cells), np.empty(BATCH, np.int64)
-        particles, vectors = np.empty((2, room), np.int64), np.empty((3, room), self._cells.x.dtype)
+    def _pieces(self, numbers: Iterator[int], walk: Walk, queue: Queue) -> Iterator[tuple[int, Listing]]:
+        """The pairs of these groups of particles, a bounded number at a time, with the group's number."""
+        (count, dimensions), room, kernel = (
+            self._shape,
+            2 * exact.MOST_PER_BATCH,
+            exact.list_some[self._precision],
+        )
+        counting, axes = np.arange(MOST_LANES, dtype=walk.species.dtype), self._axes * self._layout.quantum
+        particles, vectors = np.empty((2, room), np.int64), np.empty((room, dimensions))
         for number in numbers:
             begin(self._cells, walk, number * _LISTED_TOGETHER, min((number + 1) * _LISTED_TOGETHER, count))
-            while pairs := kernel(self._cells, walk, queue, sources, particles, vectors):
-                yield number, particles[:, :pairs].copy(), vectors[:, :pairs] * self._layout.quantum
+            while not is_over(walk):
+                pairs = kernel(self._cells, walk, queue, counting, axes, particles, vectors)
+                first, second = particles[:, :pairs].copy()
+                yield number, Listing(first, second, vectors[:pairs].copy())
 
     @property
     def _groups(self) -> int:
         return -(-self._shape[0] // _LISTED_TOGETHER)
 
-    def _list(self, keep: Callable[[np.ndarray, np.ndarray], Kept]) -> list[Kept]:
+    def _list(self, keep: Callable[[Listing], Kept]) -> list[Kept]:
         """What `keep` makes of each piece, in an order that no thread changes."""
         found: list[list[Kept]] = [[] for _ in range(self._groups)]
 
         def work(numbers: Iterator[int]) -> None:
-            for number, particles, vectors in self._pieces(numbers):
-                found[number].append(keep(particles, vectors))
+            walk, queue, _ = scratch_for(self._cells)
+            for number, piece in self._pieces(numbers, walk, queue):
+                found[number].append(keep(piece))
 
         self._workers.share(work, len(found))
         return [*itertools.chain(*found)]
@@ -168,26 +172,27 @@ class CpuPairs:
     def nearest(self) -> np.ndarray:
         nearest, lock = np.full(self._shape[0], self._cutoff), threading.Lock()
 
-        def lower(particles: np.ndarray, vectors: np.ndarray) -> None:
-            distances = np.sqrt(np.square(vectors).sum(axis=0))
+        def lower(piece: Listing) -> None:
+            distances = np.sqrt(np.einsum("md,md->m", piece.vectors, piece.vectors))
             with lock:
-                for side in particles:
+                for side in piece.first, piece.second:
                     np.minimum.at(nearest, side, distances)
 
         self._list(lower)
         return nearest
 
-    def _listing(self, particles: np.ndarray, vectors: np.ndarray) -> Listing:
-        turned = np.einsum("km,dk->md", vectors, self._axes[: self._shape[1]], order="C")
-        return Listing(particles[0], particles[1], turned)
-
     def listing(self) -> Listing:
-        pieces = [(np.empty((2, 0), np.int64), np.empty((3, 0))), *self._list(lambda *piece: piece)]
-        return self._listing(*(np.concatenate(arrays, axis=1) for arrays in zip(*pieces, strict=True)))
+        if len(pieces := self._list(lambda piece: piece)) == 1:
+            return pieces[0]
+        nothing = np.empty(0, np.int64), np.empty(0, np.int64), np.empty((0, self._shape[1]))
+        return Listing(*map(np.concatenate, zip(nothing, *pieces, strict=True)))
 
     def listings(self) -> Iterator[Listing]:
-        for _, particles, vectors in self._pieces(iter(range(self._groups))):
-            yield self._listing(particles, vectors)
+        # Not the thread's own scratch, as the caller may make other passes in between.
+        walk, queue = new_walk(self._layout), new_queue(NUMBERS[self._precision])
+        for _, piece in self._pieces(iter(range(self._groups)), walk, queue):
+            if len(piece.first):
+                yield piece
 
 
 class CpuSighted:
@@ -210,8 +215,11 @@ class CpuSighted:
         return pairs._sum(add, math.prod(shape), one).reshape(shape).swapaxes(1, 2)
 
     def pullback(self, grid: Grid, table: np.ndarray) -> np.ndarray:
-        pairs, unit = self._pairs, float(np.abs(table).max()) / 2.0**60 or 1.0
-        radial, packed = radial_of(grid, pairs._layout), pairs._packed(table.swapaxes(1, 2), 1 / unit)
+        pairs = self._pairs
+        radial, (packed, unit) = (
+            radial_of(grid, pairs._layout),
+            pairs._packed(table.swapaxes(1, 2), [1] * MOMENTS),
+        )
         kernel = sighted.add_seen_gradient[pairs._precision]
 
         def add(walk: Walk, queue: Queue, *rest: np.ndarray) -> None:

@@ -7,6 +7,7 @@ and the windows are summed in the order of the shares.
 
 from __future__ import annotations
 
+import itertools
 import math
 from typing import NamedTuple
 
@@ -21,6 +22,8 @@ from mdopt_kernels.interface import Part
 
 _SAMPLE = 32
 """Work is estimated at every so-manieth particle."""
+_LEAST_WORK = 800_000
+"""Candidates in a share, below which handing it to another thread costs more than it saves."""
 ABSENT = -(2**62)
 
 
@@ -34,16 +37,19 @@ class Shares(NamedTuple):
 
 
 @Kernel
-def _estimate_work(cells: Cells, work: np.ndarray) -> None:
-    """The particles within reach above a sampled one in its column, plus the cost of having none."""
+def _estimate_work(cells: Cells, done: np.ndarray) -> None:
+    """The running sum of the particles within reach above a sampled one in its column, plus the cost of having none."""
     reach, column = int(min(cells.layout.reach / cells.layout.cz, 1.0) * HEIGHTS), 0
-    for sample in range(len(work)):
+    done[0] = 0
+    for sample in range(len(done) - 1):
         particle = sample * _SAMPLE
         while cells.column_start[column + 1] <= particle:
             column += 1
         first_bin, bins = bins_of(cells, column)
         top = min(cells.height[particle] + reach, HEIGHTS - 1)
-        work[sample] = cells.bin_start[first_bin + top * bins // HEIGHTS + 1] - particle + 10
+        done[sample + 1] = (
+            done[sample] + cells.bin_start[first_bin + top * bins // HEIGHTS + 1] - particle + 10
+        )
 
 
 @Kernel
@@ -70,21 +76,19 @@ def split_into_shares(cells: Cells, part: Part) -> Shares:
     unused = cells.order
     cells = cells._replace(x=unused, y=unused, z=unused, species=unused, weights=unused)
     layout, count, columns = cells.layout, len(cells.order), len(cells.column_start) - 1
-    work = np.empty(math.ceil(count / _SAMPLE), np.int64)
-    _estimate_work["any"](cells, work)
-    done = np.concatenate([[0], np.cumsum(work)])
+    done = np.empty(math.ceil(count / _SAMPLE) + 1, np.int64)
+    _estimate_work["any"](cells, done)
 
     # More shares feed more threads, but each costs a window; the square root lets both grow slowly.
     neighbours = neighbour_room(layout)
     candidates = float(done[-1]) * _SAMPLE * len(neighbours)
     wanted = min(2 ** round(math.log2(max(1, candidates / 150_000)) / 2), 256, max(8, 2 * count // columns))
-    wanted = max(wanted, 8 if part.total > 1 else 1)
+    wanted = max(min(wanted, int(candidates / _LEAST_WORK)), 8 if part.total > 1 else 1)
     while True:
         total = wanted * part.total
-        bounds = np.unique(
-            np.minimum(done.searchsorted(np.linspace(0, done[-1], total + 1)) * _SAMPLE, count)
-        )
-        ranges = np.stack([bounds[:-1], bounds[1:]], axis=1)[part.number :: part.total].copy()
+        samples = done.searchsorted(np.arange(total + 1) * done[-1] // total).tolist()
+        bounds = sorted({min(sample * _SAMPLE, count) for sample in samples})
+        ranges = np.array([*itertools.pairwise(bounds)][part.number :: part.total], np.int64).reshape(-1, 2)
         shares = Shares(ranges, np.zeros(len(ranges) + 1, np.int64), np.full((len(ranges), columns), ABSENT))
         _lay_out_windows["any"](cells, shares, neighbours)
         # Processes must agree on the shares, so only a lone one may reconsider.

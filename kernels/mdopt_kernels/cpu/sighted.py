@@ -12,7 +12,17 @@ from mdopt_kernels.cpu.compile import Kernel, helper, inlined
 from mdopt_kernels.cpu.exact import COUNT_ONE, Bins, slot_of
 from mdopt_kernels.cpu.layout import NUMBERS, Layout, aligned, squared_threshold
 from mdopt_kernels.cpu.permute import add_rows, pack, read_rows, unpack
-from mdopt_kernels.cpu.queue import QUEUE, Queue, channels, collect, position, read_hit, separation
+from mdopt_kernels.cpu.queue import (
+    QUEUE,
+    QUEUE_ROOM,
+    Queue,
+    channels,
+    position,
+    queued_lanes,
+    separation,
+    sweep,
+    width_of,
+)
 from mdopt_kernels.cpu.radial import Radial, locate
 from mdopt_kernels.cpu.sums import Sums, carry
 from mdopt_kernels.cpu.vector import keep, lane_count, lanes_of, load, maximum, minimum, splat, store, total
@@ -37,7 +47,7 @@ class View(NamedTuple):
 
 
 def new_view(sight: Sight, axes: np.ndarray, layout: Layout, cutoff: float) -> View:
-    along = aligned((QUEUE + BATCH_ROOM,), NUMBERS[layout.precision].real)
+    along = aligned((QUEUE_ROOM,), NUMBERS[layout.precision].real)
     along.fill(0)
     x, y, z = axes[sight.axis].tolist()
     steepness = layout.quantum / (2 * sight.taper) if sight.taper else 0.0
@@ -53,20 +63,19 @@ def _split(view: View, dx: Any, dy: Any, dz: Any) -> tuple[Any, Any, Any, Any]:
 
 
 @inlined
-def _collect(
-    cells: Cells, walk: Walk, home: int, view: View, queue: Queue, queued: int, hits: int
-) -> tuple[int, int]:
-    """As `collect`, with each pair's π. With a depth, the squares become those across the axis."""
-    stop, last = collect(cells, walk, home, queue, queued, hits)
-    x, y, z = position(cells, home)
-    for hit in range(hits, last):
-        slot, chosen = read_hit(queue, hit)
-        dx, dy, dz, along = _split(view, *separation(walk, slot, x, y, z))
-        store(view.along, queued, pack(along, chosen))
-        if view.depth:  # r² − π² would lose the digits of a pair that lies along the axis
-            store(queue.squares, queued, pack(dx * dx + dy * dy + dz * dz, chosen))
-        queued += lane_count(chosen)
-    return stop, last
+def _sweep(cells: Cells, walk: Walk, first: int, view: View, queue: Queue, queued: int) -> tuple[int, int]:
+    """As `sweep`, with each pair's π. With a depth, the squares become those across the axis."""
+    (stop, _), width = sweep(cells, walk, first, queue, queued), width_of(walk)
+    for home in range(first, stop):
+        x, y, z = position(cells, home)
+        for slot in range(0, width, lanes_of(walk.x)):
+            chosen = queued_lanes(cells, queue, (home - first) * width + slot)
+            dx, dy, dz, along = _split(view, *separation(walk, slot, x, y, z))
+            store(view.along, queued, pack(along, chosen))
+            if view.depth:  # r² − π² would lose the digits of a pair that lies along the axis
+                store(queue.squares, queued, pack(dx * dx + dy * dy + dz * dz, chosen))
+            queued += lane_count(chosen)
+    return stop, queued
 
 
 @inlined
@@ -94,7 +103,7 @@ def _deposit(
     cells: Cells, radial: Radial, view: View, queue: Queue, queued: int, one: float, sums: Sums
 ) -> None:
     lanes, second, third = lanes_of(queue.squares), sums.low[MOMENTS:], sums.low[2 * MOMENTS :]
-    locate(radial, queue, queued, len(cells.species) > 0)
+    locate(radial, queue, queued, len(cells.species) > 0, False)
     if not view.depth:
         _interleave(queue, queued)
     for slot in range(0, queued, lanes):
@@ -128,8 +137,9 @@ def add_seen_moments(
     """Add w · factor · (1, t, t², t³) by (channel, cell, layer), in fixed point where 1 is `one`."""
     queued = 0
     while next_batch(cells, walk):
-        for home in range(walk.at[TILE_START], walk.at[TILE_STOP]):
-            queued, _ = _collect(cells, walk, home, view, queue, queued, 0)
+        home = walk.at[TILE_START]
+        while home < walk.at[TILE_STOP]:
+            home, queued = _sweep(cells, walk, home, view, queue, queued)
             if queued >= QUEUE:
                 _deposit(cells, radial, view, queue, queued, one, sums)
                 queued = 0
@@ -142,7 +152,7 @@ def _look_up(
 ) -> None:
     """Replace each pair's r² by the factor on its part across the axis, and its π by its pull along it."""
     second, third = table[MOMENTS:], table[2 * MOMENTS :]
-    locate(radial, queue, queued, len(cells.species) > 0)
+    locate(radial, queue, queued, len(cells.species) > 0, False)
     if not view.depth:
         _interleave(queue, queued)
     for slot in range(0, queued, lanes_of(queue.squares)):
@@ -175,12 +185,12 @@ def _push(
     cells: Cells, walk: Walk, start: int, stop: int, view: View, queue: Queue, pushes: np.ndarray,
     windows: np.ndarray, offset: int,
 ) -> None:  # fmt: skip
-    queued = hit = 0
+    queued, width = 0, width_of(walk)
     for home in range(start, stop):
         x, y, z = position(cells, home)
         sum_x = sum_y = sum_z = splat(pushes, 0)
-        while hit < queue.hit_stops[np.uint64(home - start)]:
-            slot, chosen = read_hit(queue, hit)
+        for slot in range(0, width, lanes_of(walk.x)):
+            chosen = queued_lanes(cells, queue, (home - start) * width + slot)
             across, along = (
                 unpack(load(queue.squares, queued), chosen),
                 unpack(load(view.along, queued), chosen),
@@ -195,7 +205,7 @@ def _push(
             add_to(pushes, slot, dx)
             add_to(pushes, slot + BATCH_ROOM, dy)
             add_to(pushes, slot + 2 * BATCH_ROOM, dz)
-            queued, hit = queued + lane_count(chosen), hit + 1
+            queued += lane_count(chosen)
         for axis, pull in enumerate((sum_x, sum_y, sum_z)):
             windows[axis, np.uint64(home + offset)] -= total(pull)
 
@@ -207,15 +217,12 @@ def add_seen_gradient(
 ) -> None:  # fmt: skip
     """Add the walk's gradient to its window, for a flat `table` by (channel, cell, layer, k)."""
     while next_batch(cells, walk):
-        start = walk.at[TILE_START]
-        queued = hits = 0
-        for home in range(start, walk.at[TILE_STOP]):
-            queued, hits = _collect(cells, walk, home, view, queue, queued, hits)
-            queue.hit_stops[np.uint64(home - start)] = hits
-            if queued >= QUEUE or home + 1 == walk.at[TILE_STOP]:
-                _look_up(cells, radial, view, queue, queued, table, per_quantum)
-                _push(cells, walk, start, home + 1, view, queue, pushes, windows, offsets[walk.at[COLUMN]])
-                start, queued, hits = home + 1, 0, 0
+        home = walk.at[TILE_START]
+        while home < walk.at[TILE_STOP]:
+            stop, queued = _sweep(cells, walk, home, view, queue, 0)
+            _look_up(cells, radial, view, queue, queued, table, per_quantum)
+            _push(cells, walk, home, stop, view, queue, pushes, windows, offsets[walk.at[COLUMN]])
+            home = stop
         spill(walk, pushes, windows, offsets)
 
 
@@ -226,8 +233,9 @@ def add_seen_counts(
     """Add w · factor by (channel, slot, layer). `raw` is `queue.squares` viewed as int64."""
     layers = 1 if view.depth else POWERS
     while next_batch(cells, walk):
-        for home in range(walk.at[TILE_START], walk.at[TILE_STOP]):
-            queued, _ = _collect(cells, walk, home, view, queue, 0, 0)
+        home = walk.at[TILE_START]
+        while home < walk.at[TILE_STOP]:
+            home, queued = _sweep(cells, walk, home, view, queue, 0)
             if len(cells.species):
                 for start in range(0, queued, lanes_of(queue.species)):
                     store(queue.species, start, channels(queue, start) * len(bins.thresholds))

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdopt_kernels.cpu.compile import inlined
-from mdopt_kernels.cpu.layout import aligned
+from mdopt_kernels.cpu.compile import Kernel, inlined
+from mdopt_kernels.cpu.layout import zeroed
 
 
 class Sums(NamedTuple):
@@ -21,9 +21,7 @@ class Sums(NamedTuple):
 
 
 def new_sums(size: int) -> Sums:
-    low = aligned((size,), np.int64)
-    low.fill(0)
-    return Sums(low, np.zeros(size, np.int64), np.zeros(1, np.int64))
+    return Sums(zeroed((size,), np.int64), np.zeros(size, np.int64), np.zeros(1, np.int64))
 
 
 @inlined
@@ -37,13 +35,23 @@ def carry(sums: Sums, added: int) -> None:
             sums.low[index] &= 2**32 - 1
 
 
+@Kernel
+def _absorb(low: np.ndarray, high: np.ndarray, other: Sums) -> None:
+    for index in range(len(low)):
+        high[index] += (low[index] >> 32) + other.high[index]
+        low[index] = (low[index] & 2**32 - 1) + other.low[index]
+
+
+@Kernel
+def _round(low: np.ndarray, high: np.ndarray, unit: float, result: np.ndarray) -> None:
+    for index in range(len(low)):
+        result[index] = ((high[index] + (low[index] >> 32)) * 2.0**32 + (low[index] & 2**32 - 1)) * unit
+
+
 def combine(parts: Sequence[Sums], unit: float) -> np.ndarray:
     """The threads' sums together, times `unit`, rounded once."""
-    low, high = parts[0].low, parts[0].high
-    for part in parts[1:]:
-        high += (low >> 32) + part.high
-        low &= 2**32 - 1
-        low += part.low
-    high += low >> 32
-    low &= 2**32 - 1
-    return (high * 2.0**32 + low) * unit
+    (low, high, _), *others = parts
+    for other in others:
+        _absorb["any"](low, high, other)
+    _round["any"](low, high, unit, result := np.empty(len(low)))
+    return result

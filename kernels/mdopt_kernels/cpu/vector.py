@@ -140,6 +140,41 @@ def lanes_of(typing: Any, array: Any) -> Any:
 
 
 @intrinsic
+def get(typing: Any, array: Any, index: Any) -> Any:
+    """One element, without numba's check for a negative index, and quicker to compile. Integers become int64."""
+    result = types.int64 if isinstance(array.dtype, types.Integer) else array.dtype
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        value = builder.load(address(context, builder, array, arguments, context.get_value_type(array.dtype)))
+        return context.cast(builder, value, array.dtype, result)
+
+    return result(array, types.int64), emit
+
+
+@intrinsic
+def put(typing: Any, array: Any, index: Any, value: Any) -> Any:
+    """Write one element in the same way."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        element = context.cast(builder, arguments[2], value, array.dtype)
+        builder.store(element, address(context, builder, array, arguments, element.type))
+
+    return types.void(array, types.int64, value), emit
+
+
+@intrinsic
+def either(typing: Any, condition: Any, if_true: Any, if_false: Any) -> Any:
+    """One of two integers, without a jump: for conditions that the processor cannot predict."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        chosen = builder.select(*arguments)
+        chosen.set_metadata("unpredictable", builder.module.add_metadata([]))
+        return chosen
+
+    return types.int64(types.boolean, types.int64, types.int64), emit
+
+
+@intrinsic
 def load(typing: Any, array: Any, index: Any) -> Any:
     vector = Vector(array.dtype)
 
@@ -207,6 +242,13 @@ def sqrt(typing: Any, vector: Any) -> Any:
 
 
 @intrinsic
+def fused(typing: Any, left: Any, right: Any, addend: Any) -> Any:
+    """left · right + addend in one instruction, which LLVM would not choose if the product is used twice."""
+    name = f"llvm.fmuladd.v{left.lanes}f{left.bits}"
+    return left(left, left, left), lambda context, builder, _, a: call(builder, name, a[0].type, *a)
+
+
+@intrinsic
 def total(typing: Any, vector: Any) -> Any:
     """The sum of the lanes, by halves."""
 
@@ -262,8 +304,3 @@ def split_exponent(typing: Any, vector: Any) -> Any:
 @intrinsic
 def lane_count(typing: Any, chosen: Any) -> Any:
     return types.int64(types.int64), lambda context, builder, _, a: builder.ctpop(a[0])
-
-
-@intrinsic
-def first_lane(typing: Any, chosen: Any) -> Any:
-    return types.int64(types.int64), lambda context, builder, _, a: builder.cttz(a[0], ir.IntType(1)(1))

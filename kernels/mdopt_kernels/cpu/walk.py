@@ -6,8 +6,9 @@ once. Those within reach of the tile's bounding box are copied, with their image
 *batch* that fits the first-level cache; inner loops are then long and hold no periodic logic. A pass reads:
 
     while next_batch(cells, walk):
-        for home in range(walk.at[TILE_START], walk.at[TILE_STOP]):
-            ... collect(cells, walk, home, ...) ...
+        home = walk.at[TILE_START]
+        while home < walk.at[TILE_STOP]:
+            home, queued = sweep(cells, walk, home, ...)
 """
 
 from __future__ import annotations
@@ -19,24 +20,27 @@ import numpy as np
 
 from mdopt_kernels.cpu.cells import Cells, bins_of, write_coordinate
 from mdopt_kernels.cpu.compile import helper, inlined
-from mdopt_kernels.cpu.layout import HEIGHTS, Layout, aligned
+from mdopt_kernels.cpu.layout import HEIGHT_BITS, HEIGHTS, NUMBERS, Layout, zeroed
 from mdopt_kernels.cpu.permute import pack
 from mdopt_kernels.cpu.vector import (
     MOST_LANES,
     as_real,
+    either,
+    get,
     lane_count,
     lanes_of,
     load,
     maximum,
     minimum,
+    put,
     splat,
     store,
 )
 
-BATCH = 1024
+BATCH = 512
 BATCH_ROOM = BATCH + 2 * MOST_LANES
 
-# Indices into `Walk.at`. RUN is the first run not yet copied whole.
+# Indices into `Walk.at`. RUN is where in `runs` the first that is not yet copied whole stands, RUNS their end.
 # OWN is 1 while the batch begins with the tile.
 STOP, COLUMN, NEIGHBOURS, TILE_START, TILE_STOP, RUN, RUNS, PIECES, SIZE, OWN = range(10)
 
@@ -47,12 +51,14 @@ class Walk(NamedTuple):
     at: np.ndarray
     neighbours: np.ndarray
     """(·, 5) for the home column: a neighbouring column, its shift in x, y, z, and the reach along z."""
+    searches: np.ndarray
+    """The same in whole numbers, 4 for each: its first bin, its bins, and the reach down and up in heights."""
     runs: np.ndarray
-    """(·, 3) for the tile: column, start, stop."""
+    """4 for each run of the tile: start, length, column, unused. Flat arrays spare the loops their strides."""
     shifts: np.ndarray
-    """(·, 3) for each run."""
+    """4 for each run: x, y, z, unused."""
     pieces: np.ndarray
-    """(·, 3) the vectors that the batch was taken from, in order: column, start, the lanes taken."""
+    """2 for each vector that the batch was taken from, in order: its run, and 2¹⁶ · its start + the lanes taken."""
     x: np.ndarray
     y: np.ndarray
     z: np.ndarray
@@ -65,15 +71,14 @@ def neighbour_room(layout: Layout) -> np.ndarray:
     return np.empty((slabs * (2 * math.ceil(layout.reach * layout.rows / layout.by) + 3), 5))
 
 
-def new_walk(cells: Cells) -> Walk:
-    neighbours = neighbour_room(cells.layout)
-    runs = len(neighbours) * (math.ceil(2 * cells.layout.reach / cells.layout.cz) + 3)
-    x, y, z = coordinates = aligned((3, BATCH_ROOM), cells.x.dtype)
-    coordinates.fill(0)
+def new_walk(layout: Layout) -> Walk:
+    neighbours, numbers = neighbour_room(layout), NUMBERS[layout.precision]
+    runs = len(neighbours) * (math.ceil(2 * layout.reach / layout.cz) + 3) + 1  # one is read beyond the last
+    x, y, z = zeroed((3, BATCH_ROOM), numbers.coordinate)
     return Walk(
-        np.zeros(10, np.int64), neighbours, np.empty((runs, 3), np.int64), np.empty((runs, 3), x.dtype),
-        np.empty((BATCH, 3), np.int64), x, y, z,
-        np.zeros(BATCH_ROOM, cells.species.dtype), np.zeros(BATCH_ROOM, cells.weights.dtype),
+        np.zeros(10, np.int64), neighbours, np.empty(4 * len(neighbours), np.int64),
+        np.empty(4 * runs, np.int64), np.empty(4 * runs, x.dtype), np.empty(2 * BATCH, np.int64),
+        x, y, z, zeroed((BATCH_ROOM,), numbers.integer), zeroed((BATCH_ROOM,), numbers.real),
     )  # fmt: skip
 
 
@@ -81,6 +86,10 @@ def begin(cells: Cells, walk: Walk, start: int, stop: int) -> None:
     """Set the walk to visit the sorted particles from `start` to `stop`."""
     column = cells.column_start.searchsorted(start, "right") - 1
     walk.at[:] = stop, column, 0, start, start, 0, 0, 0, 0, 0
+
+
+def is_over(walk: Walk) -> bool:
+    return bool(walk.at[RUN] == walk.at[RUNS] and walk.at[TILE_STOP] == walk.at[STOP])
 
 
 @helper
@@ -108,6 +117,21 @@ def list_neighbours(layout: Layout, column: int, neighbours: np.ndarray) -> int:
 
 
 @inlined
+def _enter_column(cells: Cells, walk: Walk) -> None:
+    count, per_length = (
+        list_neighbours(cells.layout, walk.at[COLUMN], walk.neighbours),
+        HEIGHTS / cells.layout.cz,
+    )
+    for neighbour in range(count):
+        shift_z, reach = walk.neighbours[neighbour, 3], walk.neighbours[neighbour, 4]
+        first_bin, bins = bins_of(cells, int(walk.neighbours[neighbour, 0]))
+        down, up = int((reach + shift_z) * per_length) + 3, int((reach - shift_z) * per_length) + 3
+        for place, value in enumerate((first_bin, bins, down, up)):
+            walk.searches[4 * neighbour + place] = value
+    walk.at[NEIGHBOURS] = count
+
+
+@inlined
 def _next_tile(cells: Cells, walk: Walk) -> None:
     layout, at = cells.layout, walk.at
     start = at[TILE_STOP]
@@ -115,32 +139,36 @@ def _next_tile(cells: Cells, walk: Walk) -> None:
         at[COLUMN] += 1
         at[NEIGHBOURS] = 0
     if at[NEIGHBOURS] == 0:
-        at[NEIGHBOURS] = list_neighbours(layout, at[COLUMN], walk.neighbours)
+        _enter_column(cells, walk)
 
-    bottom = top = np.int64(cells.height[start])
+    bottom = top = get(cells.height, start)
     stop, last = start + 1, min(start + layout.tile_size, cells.column_start[at[COLUMN] + 1], at[STOP])
     while stop < last:
-        height = np.int64(cells.height[stop])
+        height = get(cells.height, stop)
         if max(top, height) - min(bottom, height) > layout.tile_height:
             break
         bottom, top, stop = min(bottom, height), max(top, height), stop + 1
 
-    runs, per_length = 0, HEIGHTS / layout.cz
+    run = 0
     for neighbour in range(at[NEIGHBOURS]):
-        column, shift_z = int(walk.neighbours[neighbour, 0]), walk.neighbours[neighbour, 3]
-        first_bin, bins = bins_of(cells, column)
-        low = bottom - int((walk.neighbours[neighbour, 4] + shift_z) * per_length) - 3 if neighbour else 0
-        high = top + int((walk.neighbours[neighbour, 4] - shift_z) * per_length) + 3
-        for turns in range(low // HEIGHTS, high // HEIGHTS + 1):
+        first_bin, bins = get(walk.searches, 4 * neighbour), get(walk.searches, 4 * neighbour + 1)
+        low = bottom - get(walk.searches, 4 * neighbour + 2) if neighbour else 0
+        high = top + get(walk.searches, 4 * neighbour + 3)
+        for turns in range(low >> HEIGHT_BITS, (high >> HEIGHT_BITS) + 1):
             floor = turns * HEIGHTS
-            first = cells.bin_start[first_bin + max(low - floor, 0) * bins // HEIGHTS]
-            end = cells.bin_start[first_bin + min(high - floor, HEIGHTS - 1) * bins // HEIGHTS + 1]
-            walk.runs[runs, 0], walk.runs[runs, 1], walk.runs[runs, 2] = column, first if runs else start, end
-            write_coordinate(layout, walk.shifts, (runs, 0), walk.neighbours[neighbour, 1])
-            write_coordinate(layout, walk.shifts, (runs, 1), walk.neighbours[neighbour, 2])
-            write_coordinate(layout, walk.shifts, (runs, 2), shift_z + turns * layout.cz)
-            runs += end > first
-    at[TILE_START], at[TILE_STOP], at[RUN], at[RUNS] = start, stop, 0, runs
+            first = get(cells.bin_start, first_bin + (max(low - floor, 0) * bins >> HEIGHT_BITS))
+            end = get(cells.bin_start, first_bin + (min(high - floor, HEIGHTS - 1) * bins >> HEIGHT_BITS) + 1)
+            first = first if run else start
+            put(walk.runs, run, first)
+            put(walk.runs, run + 1, end - first)
+            put(walk.runs, run + 2, get(walk.neighbours, 5 * neighbour))
+            write_coordinate(layout, walk.shifts, run, get(walk.neighbours, 5 * neighbour + 1))
+            write_coordinate(layout, walk.shifts, run + 1, get(walk.neighbours, 5 * neighbour + 2))
+            write_coordinate(
+                layout, walk.shifts, run + 2, get(walk.neighbours, 5 * neighbour + 3) + turns * layout.cz
+            )
+            run += 4 * (end > first)
+    at[TILE_START], at[TILE_STOP], at[RUN], at[RUNS] = start, stop, 0, run
 
 
 @inlined
@@ -160,45 +188,75 @@ def _squared_gap(coordinate: Any, extent: tuple[Any, Any]) -> Any:
     return gap * gap
 
 
-@helper
+@inlined
+def _shifted(cells: Cells, walk: Walk, run: int, start: int) -> tuple[Any, Any, Any]:
+    x, y = load(cells.x, start) + get(walk.shifts, run), load(cells.y, start) + get(walk.shifts, run + 1)
+    return x, y, load(cells.z, start) + get(walk.shifts, run + 2)
+
+
+@inlined
+def _choose(cells: Cells, walk: Walk) -> None:
+    """List the pieces of the next batch, in one loop over all runs: their lengths cannot be predicted."""
+    at, lanes = walk.at, lanes_of(walk.x)
+    tile, limit = (at[TILE_START], at[TILE_STOP]), cells.layout.reach**2
+    along_x, along_y, along_z = _extent(cells.x, *tile), _extent(cells.y, *tile), _extent(cells.z, *tile)
+    run, runs, size, piece = at[RUN], at[RUNS], 0, 0
+    start, left = get(walk.runs, run), get(walk.runs, run + 1)
+    while run < runs and size <= BATCH - lanes:
+        x, y, z = _shifted(cells, walk, run, start)
+        gap = _squared_gap(x, along_x) + _squared_gap(y, along_y) + _squared_gap(z, along_z)
+        chosen = (gap < limit) & (1 << min(left, lanes)) - 1
+        put(walk.pieces, piece, run)
+        put(walk.pieces, piece + 1, start << 16 | chosen)
+        size, piece, more = size + lane_count(chosen), piece + 2 * (chosen != 0), left > lanes
+        start, left = (
+            either(more, start + lanes, get(walk.runs, run + 4)),
+            either(more, left - lanes, get(walk.runs, run + 5)),
+        )
+        run = either(more, run, run + 4)
+    walk.runs[run], walk.runs[run + 1] = start, left
+    at[RUN], at[SIZE], at[PIECES] = run, size, piece // 2
+
+
+@inlined
+def _piece(walk: Walk, number: int) -> tuple[int, int, int]:
+    both = get(walk.pieces, 2 * number + 1)
+    return get(walk.pieces, 2 * number), both >> 16, both & 0xFFFF
+
+
+@inlined
+def _gather(cells: Cells, walk: Walk) -> None:
+    size = 0
+    for piece in range(walk.at[PIECES]):
+        run, start, chosen = _piece(walk, piece)
+        store(walk.x, size, pack(load(cells.x, start), chosen) + get(walk.shifts, run))
+        store(walk.y, size, pack(load(cells.y, start), chosen) + get(walk.shifts, run + 1))
+        store(walk.z, size, pack(load(cells.z, start), chosen) + get(walk.shifts, run + 2))
+        if len(cells.species):
+            store(walk.species, size, pack(load(cells.species, start), chosen))
+        if len(cells.weights):
+            store(walk.weights, size, pack(load(cells.weights, start), chosen))
+        size += lane_count(chosen)
+    # The last vector is filled up with particles too far away to count.
+    store(walk.x, size, cells.x[walk.at[TILE_START]] + 2**31)
+
+
+@inlined
 def next_batch(cells: Cells, walk: Walk) -> bool:
     """Gather the next batch of candidates, for this tile or the next. False when the walk is over."""
-    at, lanes = walk.at, lanes_of(walk.x)
+    at = walk.at
     at[OWN] = at[RUN] == at[RUNS]
     if at[OWN]:
         if at[TILE_STOP] == at[STOP]:
             return False
         _next_tile(cells, walk)
-
-    tile, limit = (at[TILE_START], at[TILE_STOP]), cells.layout.reach**2
-    along_x, along_y, along_z = _extent(cells.x, *tile), _extent(cells.y, *tile), _extent(cells.z, *tile)
-    run, runs, size, pieces = np.uint64(at[RUN]), np.uint64(at[RUNS]), 0, np.uint64(0)
-    while run < runs and size <= BATCH - lanes:
-        column, start, stop = walk.runs[run, 0], walk.runs[run, 1], walk.runs[run, 2]
-        shift_x, shift_y, shift_z = walk.shifts[run, 0], walk.shifts[run, 1], walk.shifts[run, 2]
-        while start < stop and size <= BATCH - lanes:
-            x, y = load(cells.x, start) + shift_x, load(cells.y, start) + shift_y
-            z = load(cells.z, start) + shift_z
-            gap = _squared_gap(x, along_x) + _squared_gap(y, along_y) + _squared_gap(z, along_z)
-            chosen = (gap < limit) & (1 << min(stop - start, lanes)) - 1
-            store(walk.x, size, pack(x, chosen))
-            store(walk.y, size, pack(y, chosen))
-            store(walk.z, size, pack(z, chosen))
-            if len(cells.species):
-                store(walk.species, size, pack(load(cells.species, start), chosen))
-            if len(cells.weights):
-                store(walk.weights, size, pack(load(cells.weights, start), chosen))
-            walk.pieces[pieces, 0], walk.pieces[pieces, 1], walk.pieces[pieces, 2] = column, start, chosen
-            start, size, pieces = start + lanes, size + lane_count(chosen), pieces + np.uint64(chosen != 0)
-        walk.runs[run, 1] = start
-        run += np.uint64(start >= stop)
-    # The last vector is filled up with particles too far away to count.
-    store(walk.x, size, cells.x[at[TILE_START]] + 2**31)
-    at[RUN], at[SIZE], at[PIECES] = run, size, pieces
+    _choose(cells, walk)
+    _gather(cells, walk)
     return True
 
 
 @inlined
 def piece_of(walk: Walk, number: int) -> tuple[int, int, int]:
-    row = np.uint64(number)
-    return walk.pieces[row, 0], walk.pieces[row, 1], walk.pieces[row, 2]
+    """Its column, its start, and the lanes taken."""
+    run, start, chosen = _piece(walk, number)
+    return get(walk.runs, run + 2), start, chosen

@@ -20,6 +20,8 @@ class Workers:
 
     def share(self, work: Callable[[Iterator[int]], Result], tasks: int) -> list[Result]:
         """Call `work` once per thread, the caller's included; each draws task numbers until none is left."""
+        if self.count == 1 or tasks <= 1:
+            return [work(iter(range(tasks)))]
         numbers = itertools.count()
 
         def run() -> Result:
@@ -31,4 +33,6 @@ class Workers:
 
     def map(self, task: Callable[[int], Result], tasks: int) -> list[Result]:
         """The results of task(0) to task(tasks − 1), in no fixed order."""
+        if tasks == 1:
+            return [task(0)]
         return [*itertools.chain(*self.share(lambda numbers: [task(number) for number in numbers], tasks))]
