@@ -9,11 +9,10 @@ from mdopt.config.schema import FitConfig
 from mdopt.model.configuration import Configuration
 from mdopt.model.pair_potential import PairPotential
 from mdopt.statistics.base import Statistic
+from mdopt.statistics.engine import WIDEST_GAP
 from mdopt.terms.demands import Demands
 from mdopt.terms.judgement import Comparison, Verdict
 from mdopt.terms.targets.catalogue.change import Change
-
-WIDEST_GAP = 1.2  # in spacings: no packing keeps every pair further apart than 1.13
 
 Inspection = dict[str, list[str]]
 """The warnings, by code. A code with none was checked, and one that is missing was not."""

@@ -7,7 +7,7 @@ import numpy as np
 
 from mdopt.analysis.assessment import Inspection
 from mdopt.analysis.findings import merged
-from mdopt.analysis.lattice import is_lattice, nearest_distances
+from mdopt.analysis.lattice import starts_on_lattice
 from mdopt.analysis.voids import unevenness
 from mdopt.analysis.walls import pile_ups
 from mdopt.model.configuration import Configuration
@@ -52,7 +52,7 @@ def of_structure(engine: Engine, at: Configuration, start: Structure | None = No
     found = {"overlap": list(_overlaps(engine, at, radii))}
     angstrom = conversion("Angstrom", structure.length_unit) or 0.0
     if structure.space.spacing < 2 * radii[structure.types].mean() + _CONDENSED * angstrom:
-        nearest = float(np.median(to_host(nearest_distances(engine, at))))
+        nearest = float(np.median(to_host(engine.nearest_distances(at))))
         found["voids"] = list(
             _voids(replace(structure, positions=to_host(at.positions), box=at.box), nearest, start)
         )
@@ -104,10 +104,10 @@ def _voids(structure: Structure, nearest: float, start: Structure | None) -> Ite
 def _torn_bonds(engine: Engine, at: Configuration) -> Inspection:
     """Of a start that is a crystal."""
     structure, start = engine.structure, engine.start()
-    if not is_lattice(engine, distances := nearest_distances(engine, start)):
+    if not starts_on_lattice(engine):
         return {}
     sizes = np.nan_to_num(covalent_radii(structure.names, structure.length_unit))[structure.types]
-    nearest = engine.backend.to_host(distances)
+    nearest = engine.backend.to_host(engine.nearest_at_start)
     (first, second, vectors), before = _pairs(engine, start, BONDED * float(nearest.max()))
     shortest = np.minimum(np.maximum(nearest[first], nearest[second]), sizes[first] + sizes[second])
     if not (bonded := before < BONDED * shortest).any():

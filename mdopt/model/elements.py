@@ -11,7 +11,9 @@ from mdopt.model.units import conversion
 
 T = TypeVar("T")
 _SPACINGS = 1.5, 5.5  # in Å: from denser than diamond to thinner than molten caesium
-_BONDI = {"H": 1.2, "C": 1.7, "N": 1.55, "O": 1.52, "F": 1.47, "P": 1.8, "S": 1.8, "Cl": 1.75, "Br": 1.85}
+_BONDI = {
+    "H": 1.2, "C": 1.7, "N": 1.55, "O": 1.52, "F": 1.47, "P": 1.8, "S": 1.8, "Cl": 1.75, "Br": 1.85, "I": 1.98,
+}  # fmt: skip
 
 
 def standard_masses() -> dict[str, float]:

@@ -23,6 +23,7 @@ def estimate(problem: Problem, precision: Precision) -> tuple[float, float]:
     arrays = Footprint(config.fit.method, precision).bytes(structure.count, structure.dimensions)
     reach = max((each.reach for each in problem.restraints), default=0.0)
     arrays += listing_bytes(structure, reach) + max(term.working_bytes for term in problem.demands.terms)
+    arrays += crystal.prior.working_bytes if (crystal := problem.steering.crystal) else 0
 
     carried = 2 * sum(each.values.nbytes for each in structure.columns.values())  # and in the file's image
     histogram = problem.final_objective.statistics.get(Histogram)

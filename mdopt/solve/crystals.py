@@ -4,7 +4,7 @@ import logging
 
 import numpy as np
 
-from mdopt.analysis.lattice import is_lattice, nearest_distances
+from mdopt.analysis.lattice import starts_on_lattice
 from mdopt.config.schema import Config
 from mdopt.errors import InputError
 from mdopt.model.configuration import Configuration
@@ -120,7 +120,7 @@ def _supercell(config: Config, demands: Demands) -> Supercell | None:
     known, cells = structure.crystal, np.indices(repeat).reshape(3, -1).T
     if known and (known.copies > 1 or known.exchanges(structure.names, None)):
         return known
-    if len(cells) < _MANY_CELLS and not is_lattice(engine, nearest_distances(engine, engine.start())):
+    if len(cells) < _MANY_CELLS and not starts_on_lattice(engine):
         return None
     size, fractions = structure.count // len(cells), structure.positions @ np.linalg.inv(structure.box)
     sites = np.arange(structure.count) % size

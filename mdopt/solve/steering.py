@@ -7,7 +7,7 @@ import numpy as np
 from mdopt.analysis.assessment import Assessor, Inspection
 from mdopt.analysis.findings import merged
 from mdopt.analysis.inspection import inspect
-from mdopt.analysis.lattice import is_lattice, nearest_distances
+from mdopt.analysis.lattice import starts_on_lattice
 from mdopt.config.schema import Config
 from mdopt.errors import InputError
 from mdopt.model.configuration import Configuration
@@ -77,7 +77,7 @@ class Steering:
     def starts_on_lattice(self) -> bool:
         engine = self._demands.engine
         from_atoms = self._config.structure.file is not None and not engine.structure.molecules
-        return from_atoms and is_lattice(engine, nearest_distances(engine, engine.start()))
+        return from_atoms and starts_on_lattice(engine)
 
     @functools.cached_property
     def _starts_near_data(self) -> bool:

@@ -2,7 +2,7 @@
 
 import math
 
-from mdopt.analysis.lattice import is_lattice, nearest_distances
+from mdopt.analysis.lattice import starts_on_lattice
 from mdopt.model.configuration import Configuration
 from mdopt.solve.problem import Problem
 
@@ -11,9 +11,12 @@ _COINCIDENT = 1e-9  # in spacings
 
 
 def break_symmetry(problem: Problem, at: Configuration) -> Configuration:
-    """Shake every particle of a lattice, and otherwise only those that coincide."""
-    backend, nearest = problem.backend, nearest_distances(problem.engine, at)
-    lattice = is_lattice(problem.engine, nearest)
+    """Shake every particle of a start that is a lattice, and otherwise only those that coincide.
+
+    `at` is the start, or another random one like it.
+    """
+    backend, nearest = problem.backend, problem.engine.nearest_at_start
+    lattice = starts_on_lattice(problem.engine)
     spacing = problem.engine.local_spacing if lattice else problem.engine.space.spacing
     shaken = nearest < (math.inf if lattice else _COINCIDENT * spacing)
     if not bool(shaken.any()):

@@ -22,7 +22,7 @@ from mdopt_kernels.interface import (
     channel_of,
 )
 
-_USUAL_GAP, _WIDEST_GAP = 0.05, 1.2
+_USUAL_GAP, WIDEST_GAP = 0.05, 1.2
 """In spacings. A catalogue has a pair closer than the first, and any packing one closer than the second."""
 
 
@@ -77,11 +77,19 @@ class Engine:
         """Of the start: the mean spacing if it fills its box, and less if it is clumped."""
         return self.space.local_spacing(self.structure.positions)
 
+    def nearest_distances(self, at: Configuration) -> Array:
+        """(N,) from each particle to the next, and at most the widest gap."""
+        return self.neighbours(at, WIDEST_GAP * self.local_spacing).nearest()
+
+    @functools.cached_property
+    def nearest_at_start(self) -> Array:
+        return self.nearest_distances(self.start())
+
     def closest_pair(self, at: Configuration, within: float) -> float:
         """The least distance between two particles, or `within` if that is less. No search is much too long."""
         cutoff = min(_USUAL_GAP * self.local_spacing, within)
         while (closest := float(self.neighbours(at, cutoff, "double").nearest().min())) >= cutoff != within:
-            cutoff = min(max(2 * cutoff, _WIDEST_GAP * self.local_spacing), within)
+            cutoff = min(max(2 * cutoff, WIDEST_GAP * self.local_spacing), within)
         return closest
 
     def channels_of(self, pair: tuple[str, str] | None, source: str) -> np.ndarray:

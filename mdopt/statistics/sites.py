@@ -36,15 +36,16 @@ class Sites:
         """(S, 3, 3) `onto` + ⟨left rightᵀ⟩ of two (N, 3) arrays over the rows of each site, on the device."""
         return self._groups.mean_products(left, right, onto)
 
-    def rows_of(self, pairs: SitePairs) -> np.ndarray:
-        """(cells, pairs, 2) the rows of each pair of sites in each cell."""
-        crystal, cells = self.crystal, np.indices(self.crystal.repeat.tolist()).reshape(3, -1, 1)
-        rows = np.zeros((crystal.copies, len(crystal.leaders)), np.int64)
-        rows[np.ravel_multi_index(crystal.cells.T, crystal.repeat, "wrap"), crystal.sites] = np.arange(
-            rows.size
+    def rows_of(self, pairs: SitePairs, cells: np.ndarray) -> np.ndarray:
+        """(C, pairs, 2) the rows of each pair of sites, starting from each of the (C, 3) `cells`."""
+        crystal, cells = self.crystal, cells.T[:, :, None]
+        rows = np.zeros((crystal.copies, len(crystal.leaders)), np.int32)
+        rows[np.ravel_multi_index(crystal.cells.T, crystal.repeat), crystal.sites] = np.arange(rows.size)
+        own, other = (
+            np.ravel_multi_index(each, crystal.repeat, "wrap")
+            for each in (cells, cells + pairs.steps.T[:, None])
         )
-        others = np.ravel_multi_index(cells + pairs.steps.T[:, None], crystal.repeat, "wrap")
-        return np.stack([rows[:, pairs.first], rows[others, pairs.second]], axis=2)
+        return np.stack([rows[own, pairs.first], rows[other, pairs.second]], axis=2)
 
     def mean_squares(self, at: Configuration) -> np.ndarray:
         """(species,) the isotropic U = ⟨u²⟩ / 3."""

@@ -5,6 +5,7 @@ import resource
 import subprocess
 import sys
 import tracemalloc
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -13,8 +14,11 @@ from scipy.spatial import KDTree
 from mdopt.machine import allowance
 from mdopt.model.space import Space
 from mdopt.runs import checkpoint
+from mdopt.runs.memory import estimate
 from mdopt.runs.signals import Interruptions
+from mdopt.solve.fitting import Fit
 from mdopt.solve.loop import Loop
+from mdopt.solve.problem import load
 from mdopt_kernels.cpu import CpuBackend
 from runs.small_fit import fit, mdopt, settings
 
@@ -122,3 +126,18 @@ def test_saving_a_growing_sample_takes_a_tenth_of_the_time_at_most(here, monkeyp
     keys = settings(output__checkpoint_every=1, fit__max_time="300s")
     mdopt("sample", "small.toml", "--count", 9, *keys, status=75)
     assert len(saves) > 5 and sum(saves[:-2]) <= sum(evaluations) / 10
+
+
+def test_the_estimate_covers_a_crystal():
+    """By the growth with its size, which leaves out the program and its tables."""
+    config, found = Path(__file__).parents[2] / "configs/dry_ice.toml", []
+    for cells in 3, 3, 9:  # the first loads the kernels
+        tracemalloc.start()
+        problem = load(
+            config, [f"structure.repeat={[cells] * 3}", "target.0.range=[1, 4]", "compute.device='cpu'"]
+        )
+        Fit(problem).step()
+        found.append([tracemalloc.get_traced_memory()[1], estimate(problem, "mixed")[1]])
+        tracemalloc.stop()
+    measured, announced = np.subtract(found[2], found[1])
+    assert 0.8 < announced / measured < 1.4

@@ -14,6 +14,7 @@ import numpy as np
 from mdopt.model.configuration import Configuration
 from mdopt.model.stored import stored
 from mdopt.solve import langevin
+from mdopt.solve.grip import Grip
 from mdopt.solve.langevin import Motion
 from mdopt.solve.near_field import reach_for, read_near
 from mdopt.solve.objective import Objective
@@ -35,19 +36,12 @@ _LESSON = 20  # steps over which the misfit's pull is averaged, each time that t
 
 
 class _Pace(NamedTuple):
-    grips: dict[float, float]
-    """k per particle, by progress: from where the prior leads, to where the misfit is below counting noise."""
-    most_strain: float
-    """In kT per particle: what a misfit that stays may cost, or flawed data would distort."""
+    grip: Grip
     damping: float
 
-    def grip(self, progress: float, misfit: float) -> float:
-        wanted = np.exp(np.interp(progress, list(self.grips), np.log(list(self.grips.values()))))
-        return min(float(wanted), max(self.most_strain / (misfit or 1), self.grips[0]))
 
-
-_ATOMS = _Pace({0: 10, 1: 300}, 1.0, 0.02)
-_MOLECULES = _Pace({0: 1, 0.7: 1, 0.85: 10, 1: 300}, 0.25, 0.004)
+_ATOMS = _Pace(Grip({0: 10, 1: 300}, 1.0), 0.02)  # at 300, the misfit is below counting noise
+_MOLECULES = _Pace(Grip({0: 1, 0.7: 1, 0.85: 10, 1: 300}, 0.25), 0.004)
 """Molecules find their partners slowly, and a firm grip on their bonds would shorten the steps."""
 
 
@@ -94,7 +88,10 @@ class Tempering(Phase[TemperingState]):
 
     def step(self, at: Configuration, state: TemperingState, clock: Clock) -> Step[TemperingState]:
         objective, histogram = self.objective.melted(WARM * max(1 - state.progress, 0)), self._histogram
-        per_kt, grip = THERMAL / self.problem.structure.count, self._pace.grip(state.progress, state.misfit)
+        per_kt, grip = (
+            THERMAL / self.problem.structure.count,
+            self._pace.grip.at(state.progress, state.misfit),
+        )
         factors = {
             term: weight * (1 if term.melts else grip * THERMAL) for term, weight in objective.weights.items()
         }

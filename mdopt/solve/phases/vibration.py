@@ -14,6 +14,7 @@ from mdopt.model.configuration import Configuration
 from mdopt.model.stored import stored
 from mdopt.solve import cell, langevin
 from mdopt.solve.crystals import Crystal
+from mdopt.solve.grip import Grip
 from mdopt.solve.langevin import Motion
 from mdopt.solve.objective import Forward, Objective, Tally
 from mdopt.solve.phases.base import Clock, Ending, Phase, Step
@@ -31,9 +32,7 @@ log = logging.getLogger(__name__)
 
 _SHARE = 0.8  # of the evaluations that are left when it begins
 _LONGEST = 500  # steps of motion. Atoms only have to cross their own clouds, so more would gain nothing
-_GRIP = 10.0, 300.0  # k per particle: from where the prior leads, to where the data do
-_RISE = 0.6  # the share of the phase over which it rises; the springs settle in the rest
-_MOST_STRAIN = 0.25  # in kT per particle: what a misfit that stays may cost, or flawed data would distort
+_GRIP = Grip({0: 10, 0.6: 300}, 0.25)  # the springs settle in the rest of the phase
 _KICK, _DAMPING = 0.4, 0.05  # short steps for stiff bonds, and friction that warms a cold lattice in a lesson
 _USUAL_STEP = 0.17  # of the thermal shift: the data may not make the motion much slower than this
 _POWER_ITERATIONS, _NUDGE = 2, 0.05  # the second in steps, as an rms move: small, but far above the rounding
@@ -132,7 +131,7 @@ class Vibration(Phase[VibrationState]):
 
     def _gripped(self, at: Configuration, state: VibrationState) -> VibrationState:
         """With k for the next steps: as the schedule has it, unless that would make the motion ring."""
-        backend, (first, last), step = self.problem.backend, _GRIP, _USUAL_STEP * self._crystal.least_shift
+        backend, step = self.problem.backend, _USUAL_STEP * self._crystal.least_shift
         factors, nudge = self._factors(1.0, 0.0), _NUDGE * step * len(at.positions) ** 0.5
         # Power iteration. The fastest vibration is close to the slope, or to a swelling of all the clouds.
         slope = self.objective(at, factors).slope
@@ -142,9 +141,8 @@ class Vibration(Phase[VibrationState]):
             direction = self.objective(nudged, factors).slope - slope
         curvature = max(backend.dot(direction, direction) ** 0.5 / nudge, _FORGETTING * state.curvature)
         grip = min(
-            first * (last / first) ** (state.progress / _RISE), last, _MOST_STRAIN / (state.misfit or 1)
+            _GRIP.at(state.progress, state.misfit), (_TURN / step) ** 2 / curvature if curvature else np.inf
         )
-        grip = min(max(grip, first), (_TURN / step) ** 2 / curvature if curvature else last)
         longest = _TURN / (grip * curvature) ** 0.5 if curvature else self.problem.engine.space.spacing
         return replace(state, grip=grip, curvature=curvature, longest_step=longest)
 

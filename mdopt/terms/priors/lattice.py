@@ -35,6 +35,8 @@ _CROWDED = 3.0  # over the bonds at its two ends, if that is less: all together 
 _WALL = 3.0  # spreads from the mean at which it stiffens
 _OUTLYING = 2.0  # bonds further out count as this many spreads, so that a few strays cannot loosen the rest
 _FIRST_WIDTH = 1.5  # times the expected one, as a cloud may grow before it is first measured
+_PER_LINK = 65  # bytes, measured
+_PER_WELL = 3 * 88  # bytes: its row of the table, in the parts, in the whole and in the last lesson's
 _ALIKE = 0.02  # bonds between the same species whose lengths differ by less than this share are of a kind
 
 
@@ -92,6 +94,15 @@ class LatticePrior:
         bonds = f", and {self._counts.sum():,} bonds and edges keep their partners" * bool(len(self._counts))
         return f"a crystal: atoms stay near their sites, with U {source}{bonds}"
 
+    @property
+    def working_bytes(self) -> float:
+        """At the peak, while the links are listed. Clouds that grow wider than expected take more."""
+        crystal, box = self._sites.crystal, self._sites.engine.structure.box
+        contacts = self._contacts.partners(self._contacts.reaches(self.first_springs().widths, box))
+        in_a_cell = 3 * len(self.expected) + len(contacts.first)
+        links, wells = len(self._ends) + crystal.copies * in_a_cell, len(self._originals[0]) + in_a_cell
+        return _PER_LINK * links + _PER_WELL * wells
+
     def _bounded(self, clouds: np.ndarray) -> np.ndarray:
         return _applied(lambda u: u.clip((_LEAST * self._spacing) ** 2, (_MOST * self._spacing) ** 2), clouds)
 
@@ -104,11 +115,12 @@ class LatticePrior:
     def _link(self, reaches: tuple[tuple[float, ...], ...]) -> tuple[Framework, SitePairs]:
         """The bonds, then three springs from each row to its site, then the contacts, whose sites are also given."""
         sites, bonds = self._sites.crystal.sites, len(self._originals[0])
-        rows, kinds, pairs = self._contacts.partners(np.array(reaches))
+        pairs, cells = self._contacts.partners(np.array(reaches)), self._sites.crystal.cells[sites == 0]
+        rows = self._sites.rows_of(pairs, cells).reshape(-1, 2)
         parts = [
             (self._ends, self._bond_wells.ravel()),
             (np.arange(len(sites)).repeat(3)[:, None], bonds + (3 * sites[:, None] + np.arange(3)).ravel()),
-            (rows, bonds + 3 * len(self.expected) + kinds),
+            (rows, bonds + 3 * len(self.expected) + np.tile(np.arange(len(pairs.first)), len(cells))),
         ]
         return self._backend.bonded().framework(Links(parts, len(sites))), pairs
 
@@ -121,12 +133,8 @@ class LatticePrior:
             firmness=springiness * np.minimum(_LOOSE**-2, _CROWDED / crowding), low=-_WALL, high=_WALL, wall=1.0,
         )  # fmt: skip
         values, axes = np.linalg.eigh(springs.stiffness)
-        tethers = Wells.of(
-            np.zeros(values.size),
-            1.0,
-            firmness=springiness * values.ravel(),
-            axis=axes.swapaxes(1, 2).reshape(-1, 3),
-        )
+        axes = axes.swapaxes(1, 2).reshape(-1, 3)
+        tethers = Wells.of(np.zeros(len(axes)), 1.0, firmness=springiness * values.ravel(), axis=axes)
         return framework, Wells.joined([bonds, tethers, self._contacts.wells(contacts, box)])
 
     def strain(self, at: Configuration, shifts: Array, springs: Springs, springiness: float = 1.0) -> Strain:
@@ -152,12 +160,8 @@ class LatticePrior:
         widths = np.maximum(springs.widths, _widths(clouds))
         if not len(self._counts):
             return replace(springs, stiffness=stiffness, widths=widths)
-        xp, z = (
-            self._backend.xp,
-            self.strain(at, self._sites.shifts(at), springs)
-            .deviations[: len(self._ends)]
-            .clip(-_OUTLYING, _OUTLYING),
-        )
+        xp, strain = self._backend.xp, self.strain(at, self._sites.shifts(at), springs)
+        z = strain.deviations[: len(self._ends)].clip(-_OUTLYING, _OUTLYING)
         sums = self._backend.scatter_add(self._kinds, xp.stack([z, z * z], axis=1), len(self._counts))
         mean, square = self._backend.to_host(sums).T / self._counts
         spreads = np.sqrt(
