@@ -8,11 +8,12 @@ import mdopt
 from backends import lend_noise, only
 from mdopt.model.flexibility import flexibility
 from mdopt.solve.fitting import Fit
+from mdopt.solve.objective import Objective
 from mdopt.solve.phases.packing import packed_start
 from mdopt.solve.potential import SAMPLED
 from mdopt.statistics.quadrature import Quadrature
 from mdopt.terms.priors.base import Tuning
-from mdopt.terms.softness import THERMAL
+from mdopt.terms.softness import SHARP, THERMAL
 from mdopt_kernels.interface import channel_of
 from molecules.liquids import box_of, dihedrals
 from restraints.systems import assert_gradient, term_of
@@ -115,3 +116,16 @@ def test_a_card_moves_molecules_as_the_cpu_does(tmp_path, backend):
             fit.step()
         ends.append((problem.backend.to_host(fit.state.at.positions), fit.assess().verdicts[0].text))
     assert ends[0][0] == pytest.approx(ends[1][0], abs=1e-6) and ends[0][1] == ends[1][1]
+
+
+@only("emulated")
+@pytest.mark.parametrize(("softness", "waits"), [(SAMPLED, 0), (SHARP, 1)])
+def test_a_template_and_its_shape_take_six_launches_and_wait_only_for_a_loss(
+    tmp_path, backend, softness, waits
+):
+    problem = box_of(tmp_path, "CH3CH2OH", 6, 0.7, backend=backend)
+    objective = Objective(problem.engine, [problem.restraints[0], *problem.demands.guides], softness)
+    objective(at := problem.engine.start())
+    with backend.xp.machine.counting() as counts:
+        objective(at)
+    assert counts.totals == (6, waits), counts

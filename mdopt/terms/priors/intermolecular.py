@@ -111,11 +111,8 @@ class _OwnPass(ArrayRestraint):
 
     def score(self, near: Surroundings, softness: Softness) -> Score:
         def pullback(factor: float) -> Array:
-            at, grid, (for_all, for_inside) = (
-                replace(near.at, types=self._types),
-                self._grid,
-                self._scaled(factor),
-            )
+            at, grid = replace(near.at, types=self._types), self._grid
+            for_all, for_inside = self._scaled(factor)
             gradient = self._engine.search(at, grid.cutoff).pullback(grid, for_all)
             return gradient + MolecularPairs(self._engine, at).pullback(grid, for_inside)
 

@@ -46,14 +46,10 @@ class Template(ArrayRestraint):
         self._framework = engine.backend.bonded().framework(
             Links.repeated(motifs, atoms, engine.structure.count)
         )
-        self._bonds, (sizes, angles) = (
-            self._count * len(bonds),
-            (measured(kind.template[each]) for each in motifs),
-        )
-        rest, spread = (
-            np.append(sizes, angles),
-            np.append(BOND_SPREAD * sizes, np.full(len(angles), ANGLE_SPREAD)),
-        )
+        self._bonds = self._count * len(bonds)
+        sizes, angles = (measured(kind.template[each]) for each in motifs)
+        rest = np.append(sizes, angles)
+        spread = np.append(BOND_SPREAD * sizes, np.full(len(angles), ANGLE_SPREAD))
         self._wells = {
             thermal: Wells.of(
                 rest, spread, firmness=1.0, low=-_WALL, high=_WALL, wall=stiffness, drift=stiffness
