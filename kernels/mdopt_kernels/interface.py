@@ -153,7 +153,7 @@ class Waves(Protocol):
     def __call__(self, system: System, positions: Array) -> tuple[Array, WavePullback]:
         """(species, M) complex128 densities Σ w exp(−i k·x), and a pullback with its own copy of the positions.
 
-        Raises FloatingPointError if a coordinate is not finite.
+        If a coordinate is not finite, it raises FloatingPointError, or on a card gives NaN.
         """
 
 
@@ -248,7 +248,10 @@ class Backend(Protocol):
         """
 
     def scatter_add(self, rows: Array, values: Array, count: int) -> Array:
-        """(count, ...) float64 sums of the (M,) or (M, K) float64 `values` by their (M,) int64 `rows`."""
+        """(count, ...) float64 sums of the (M,) or (M, K) float64 `values` by their (M,) int64 `rows`.
+
+        A row out of range raises an error, or on a card makes every sum NaN.
+        """
 
     def normal(self, seed: int, counter: int, shape: tuple[int, ...]) -> Array:
         """Standard normal float64 numbers that depend on the seed, counter and back end alone."""

@@ -1,6 +1,7 @@
 """A config turned into a structure, targets and restraints on a device."""
 
 import functools
+import math
 import os
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
@@ -113,6 +114,10 @@ class Problem:
             loss, gradient, _ = self.final_objective(self.engine.placed(array))
         except FloatingPointError:
             raise not_finite(self.backend.to_host(array)) from None
+        if (
+            not math.isfinite(loss) and not self.backend.xp.isfinite(array).all()
+        ):  # a card's waves do not raise
+            raise not_finite(self.backend.to_host(array))
         return loss, gradient if on_device else self.backend.to_host(gradient)
 
 

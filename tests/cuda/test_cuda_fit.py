@@ -1,6 +1,7 @@
 """Whole fits on the CUDA back end: the same array code as on the CPU, with the state kept on the card."""
 
 import gc
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -119,3 +120,14 @@ def test_only_histogram_table_and_scalars_cross_and_memory_is_small(emulated_cup
     small, large = (steps_on_the_card(emulated_cupy.machine, config, count, 14) for count in (1500, 4500))
     assert 0 < small[0] < 400 and 0 < large[0] < 400  # beyond a float64 histogram and a float32 table
     assert (large[1] - small[1]) / 3000 - HISTORY * 2 * 3 * 4 < 300
+
+
+@both_cupys
+@pytest.mark.parametrize(("example", "count"), [("argon", "Ar=200"), ("stealthy", "A=4096")])
+def test_a_coordinate_that_is_not_finite_is_named(backend, example, count):
+    path = Path(__file__).parents[2] / "configs" / f"{example}.toml"
+    problem = load(path, f"structure.composition.{count}", "restraint=[]", "compute.device=cuda")
+    positions = problem.positions
+    positions[7, 1] = np.nan
+    with pytest.raises(mdopt.InputError, match=r"7.*not finite|not finite.*7"):
+        problem.value_and_grad(positions)

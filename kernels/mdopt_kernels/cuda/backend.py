@@ -117,14 +117,12 @@ class CudaBackend:
         xp, width, blocks = self.xp, math.prod(values.shape[1:]), blocks_for(values.size)
         with self._card.active():
             sums = xp.empty((count, *values.shape[1:]), np.float64)
-            exponents, totals = xp.zeros(sums.size, np.int32), xp.zeros((sums.size, 2), np.uint64)
-            out_of_range = xp.zeros(1, np.int32)
+            words = xp.zeros(5 * sums.size + 1, np.int32)  # cleared by one launch
+            totals, found = words[: 4 * sums.size].view(np.uint64), (words[4 * sums.size : -1], words[-1:])
             terms = xp.ascontiguousarray(rows), xp.ascontiguousarray(values), values.size, width
-            self._launch("scatter_exponents", blocks, *terms, count, exponents, out_of_range)
-            if out_of_range.get()[0]:
-                raise IndexError(f"a row is not in [0, {count})")
-            self._launch("scatter_values", blocks, *terms, exponents, totals)
-            self._launch("finish_scatter", blocks_for(sums.size), exponents, totals, sums.size, sums)
+            self._launch("scatter_exponents", blocks, *terms, count, *found)
+            self._launch("scatter_values", blocks, *terms, *found, totals)
+            self._launch("finish_scatter", blocks_for(sums.size), *found, totals, sums.size, sums)
         return sums
 
     def normal(self, seed: int, counter: int, shape: tuple[int, ...]) -> Array:

@@ -62,18 +62,18 @@ KERNEL scatter_exponents(const i64* rows, const double* values, i64 count, int w
 }
 
 KERNEL scatter_values(const i64* rows, const double* values, i64 count, int width, const int* exponents,
-                      u64* totals) {
+                      const int* out_of_range, u64* totals) {
     const i64 at = thread_number();
-    if (at >= count) return;
+    if (at >= count || *out_of_range) return;
     const i64 sum = rows[at / width] * width + at % width;
     if (exponents[sum] != NOT_FINITE)
         add_signed(totals + 2 * sum, (i64)ldexp(values[at], fixed_point_shift(exponents[sum])));
 }
 
-KERNEL finish_scatter(const int* exponents, const u64* totals, i64 count, double* sums) {
+KERNEL finish_scatter(const int* exponents, const int* out_of_range, const u64* totals, i64 count, double* sums) {
     const i64 at = thread_number();
     if (at >= count) return;
-    if (exponents[at] == NOT_FINITE) sums[at] = not_a_number();
+    if (exponents[at] == NOT_FINITE || *out_of_range) sums[at] = not_a_number();
     else sums[at] = ldexp(value_of(totals + 2 * at), -fixed_point_shift(exponents[at]));
 }
 

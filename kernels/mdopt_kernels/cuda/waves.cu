@@ -47,12 +47,12 @@ constexpr int MESH_WORDS = DOUBLE ? 2 : 1;
 
 // One thread for each particle and step along z, so that neighbouring threads add to neighbouring words.
 KERNEL spread_onto_mesh(const double* positions, const int* species, const double* weights, Spreading plan,
-                        const real* polynomials, real one, u64* totals, int* not_finite) {
+                        const real* polynomials, real one, u64* totals, u64* not_finite) {
     const i64 particle = thread_number() / plan.width;
     const int k = (int)(thread_number() % plan.width);
     if (particle >= plan.count || (species && species[particle] != plan.species)) return;
     const double* position = positions + particle * plan.dimensions;
-    if (k < plan.dimensions && !isfinite(position[k])) atomicMax(not_finite, 1);
+    if (k < plan.dimensions && !isfinite(position[k])) atomicMax(not_finite, 1ull);
     const Footprint x(plan, position, 0), y(plan, position, 1), z(plan, position, 2);
     const real share = (real)(weights ? weights[particle] / plan.unit : 1.0) * one * z.window(polynomials, 0, k);
     for (int i = 0; i < x.width; ++i) {
@@ -66,14 +66,44 @@ KERNEL spread_onto_mesh(const double* positions, const int* species, const doubl
     }
 }
 
-KERNEL finish_mesh(const u64* totals, i64 points, real one, real* mesh) {
+KERNEL finish_mesh(const u64* totals, const u64* not_finite, i64 points, real one, real* mesh) {
     const i64 at = thread_number();
-    if (at < points) mesh[at] = (DOUBLE ? (real)value_of(totals + 2 * at) : (real)(i64)totals[at]) / one;
+    if (at >= points) return;
+    const real sum = DOUBLE ? (real)value_of(totals + 2 * at) : (real)(i64)totals[at];
+    mesh[at] = *not_finite ? (real)not_a_number() : sum / one;
 }
 
-// The derivative of scale * sum(mesh * what is spread) with respect to each particle of the species.
+// Complex arrays are taken as pairs of numbers, with a thread for each part.
+KERNEL pick_orders(const real* spectrum, const i64* slots, const double* factors, i64 count, double unit,
+                   double* densities) {
+    const i64 at = thread_number();
+    if (at < count) densities[at] = spectrum[2 * slots[at / 2] + at % 2] * factors[at] * unit;
+}
+
+// A power of two above the `largest` cotangent. Dividing by it keeps them in the range of float32.
+INLINE double unit_above(const double* largest) {
+    int exponent = 0;
+    frexp(*largest, &exponent);
+    return ldexp(1.0, exponent);
+}
+
+// The adjoint of pick_orders. Orders may repeat: those of a slot are members[starts[slot]] and on.
+KERNEL place_orders(const double* cotangent, const double* largest, const i64* starts, const i64* members,
+                    const double* factors, i64 count, real* spectrum) {
+    const i64 at = thread_number();
+    if (at >= count) return;
+    const double unit = unit_above(largest);
+    double sum = 0;
+    for (i64 member = starts[at / 2]; member < starts[at / 2 + 1]; ++member) {
+        const i64 part = 2 * members[member] + at % 2;
+        sum += cotangent[part] / unit * factors[part];
+    }
+    spectrum[at] = (real)sum;
+}
+
+// The derivative of unit_above(largest) * sum(mesh * what is spread) with respect to each particle of the species.
 KERNEL gather_from_mesh(const double* positions, const int* species, const double* weights, Spreading plan,
-                        const real* polynomials, const real* mesh, double scale, double* gradient) {
+                        const real* polynomials, const real* mesh, const double* largest, double* gradient) {
     const i64 particle = thread_number();
     if (particle >= plan.count || (species && species[particle] != plan.species)) return;
     const double* position = positions + particle * plan.dimensions;
@@ -101,7 +131,7 @@ KERNEL gather_from_mesh(const double* positions, const int* species, const doubl
             by_z += along_x * along_y * tilt;
         }
     }
-    const double factor = scale * (weights ? weights[particle] : 1.0);
+    const double factor = unit_above(largest) * (weights ? weights[particle] : 1.0);
 #pragma unroll
     for (int d = 0; d < 3; ++d) {
         const double sum = plan.frame[3 * d] * x.size * by_x + plan.frame[3 * d + 1] * y.size * by_y +

@@ -31,6 +31,10 @@ class CudaWaves:
         self._slots, self._factors, self._adjoint_factors = map(
             backend.to_device, (mesh.slots, mesh.factors, mesh.adjoint_factors)
         )
+        members, size = np.argsort(mesh.slots, kind="stable"), math.prod(mesh.spectrum_shape)
+        self._by_slot = [
+            *map(backend.to_device, (mesh.slots[members].searchsorted(np.arange(size + 1)), members))
+        ]
         self._words = 1 if accuracy == "mixed" else 2
         self._one = 2.0 ** (_BITS - (count.bit_length() if self._words == 1 else 0))
 
@@ -48,19 +52,24 @@ class CudaWaves:
                 (*particles, plan | {"species": species, "unit": unit}, self._polynomials)
                 for species, unit in enumerate(units)
             ]
-            densities = xp.stack(
-                [
-                    self._transform(self._spread(each, count)) * unit
-                    for each, unit in zip(inputs, units, strict=True)
-                ]
-            )
+            densities = xp.empty(shape := (len(units), len(self._slots)), np.complex128)
+            for own, each, unit in zip(densities, inputs, units, strict=True):
+                self._transform(self._spread(each, count), unit, own.view(np.float64))
 
         def pullback(cotangent: Array) -> Array:
+            if cotangent.shape != shape:
+                raise ValueError(
+                    f"a cotangent of shape {cotangent.shape} does not fit densities of shape {shape}"
+                )
             with self._program.card.active():
-                gradient, size = xp.empty((count, dimensions), np.float64), unit_of(abs(cotangent))
+                gradient = xp.empty((count, dimensions), np.float64)
+                cotangent = cotangent.astype(np.complex128, copy=False)
+                largest = abs(cotangent).max() if cotangent.size else xp.zeros(1)
                 for own, each in zip(cotangent, inputs, strict=True):
-                    field = self._restore(own / size)
-                    self._program.launch("gather_from_mesh", blocks_for(count), *each, field, size, gradient)
+                    field = self._restore(xp.ascontiguousarray(own).view(np.float64), largest)
+                    self._program.launch(
+                        "gather_from_mesh", blocks_for(count), *each, field, largest, gradient
+                    )
                 return gradient
 
         return densities, pullback
@@ -75,28 +84,33 @@ class CudaWaves:
 
     def _spread(self, inputs: tuple[Any, ...], count: int) -> Array:
         xp, shape, launch = self._backend.xp, self._mesh.shape, self._program.launch
-        totals, not_finite = xp.zeros((*shape, self._words), np.uint64), xp.zeros(1, np.int32)
-        threads, field = count * self._mesh.window.width, xp.empty(shape, self._real)
-        launch("spread_onto_mesh", blocks_for(threads), *inputs, self._one, totals, not_finite)
-        if not_finite.get()[0]:
-            raise FloatingPointError("a coordinate is not finite")
-        launch("finish_mesh", blocks_for(field.size), totals, field.size, self._one, field)
+        words = xp.zeros(math.prod(shape) * self._words + 1, np.uint64)  # cleared by one launch
+        totals, threads, field = (
+            (words[:-1], words[-1:]),
+            count * self._mesh.window.width,
+            xp.empty(shape, self._real),
+        )
+        launch("spread_onto_mesh", blocks_for(threads), *inputs, self._one, *totals)
+        launch("finish_mesh", blocks_for(field.size), *totals, field.size, self._one, field)
         return field
 
-    def _transform(self, field: Array) -> Array:
+    def _transform(self, field: Array, unit: float, parts: Array) -> None:
+        """Fills the real and imaginary `parts` of the densities."""
         xp = self._backend.xp
         spectrum = xp.empty(self._mesh.spectrum_shape, self._complex)
         try:
             self._mesh.transform_planes(xp.fft, field, spectrum)
         except ImportError as error:  # CuPy loads cuFFT when it is first used
             raise DeviceError(f"CuPy lacks cuFFT.\n{INSTALL}\n{error}") from error
-        picked = xp.fft.fft(spectrum, axis=0).ravel()[self._slots]
-        return picked.real * self._factors[:, 0] + 1j * (picked.imag * self._factors[:, 1])
+        numbers = xp.ascontiguousarray(xp.fft.fft(spectrum, axis=0)).view(self._real)
+        arguments = numbers, self._slots, self._factors, parts.size, unit, parts
+        self._program.launch("pick_orders", blocks_for(parts.size), *arguments)
 
-    def _restore(self, cotangent: Array) -> Array:
-        xp, shape = self._backend.xp, self._mesh.spectrum_shape
-        parts = xp.stack([cotangent.real, cotangent.imag], axis=1) * self._adjoint_factors
-        sums = self._backend.scatter_add(self._slots, parts, math.prod(shape))  # since orders may repeat
-        spectrum = (sums[:, 0] + 1j * sums[:, 1]).astype(self._complex).reshape(shape)
+    def _restore(self, parts: Array, largest: Array) -> Array:
+        xp = self._backend.xp
+        spectrum = xp.empty(self._mesh.spectrum_shape, self._complex)
+        numbers = spectrum.view(self._real)
+        arguments = parts, largest, *self._by_slot, self._adjoint_factors, numbers.size, numbers
+        self._program.launch("place_orders", blocks_for(numbers.size), *arguments)
         planes = xp.fft.ifft(spectrum, axis=0, norm="forward")
         return xp.ascontiguousarray(self._mesh.restore_planes(xp, xp.fft, planes))
