@@ -2,9 +2,11 @@
 
 import contextlib
 import logging
+import threading
 from collections.abc import Iterator
 
 LOGGERS = tuple(logging.getLogger(name) for name in ("mdopt", "mdopt_kernels"))
+_MUTING = threading.RLock()
 
 
 def show_from(level: int) -> None:
@@ -13,13 +15,13 @@ def show_from(level: int) -> None:
 
 
 @contextlib.contextmanager
-def muted(mute: bool = True) -> Iterator[None]:
+def muted() -> Iterator[None]:
     """For work that has been reported on already, or will be."""
-    levels = [logger.level for logger in LOGGERS]
-    try:
-        if mute:
-            show_from(logging.ERROR)
-        yield
-    finally:
-        for logger, level in zip(LOGGERS, levels, strict=True):
-            logger.setLevel(level)
+    with _MUTING:  # or one thread could restore the levels that another had muted
+        levels = [logger.level for logger in LOGGERS]
+        show_from(logging.ERROR)
+        try:
+            yield
+        finally:
+            for logger, level in zip(LOGGERS, levels, strict=True):
+                logger.setLevel(level)

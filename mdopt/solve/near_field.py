@@ -26,9 +26,8 @@ def read_near(
     freshness = _fading(whole.nodes, reach, end) if firm else presence
     if far is None or far.shape != whole.shape or steps % _RECOUNT_EVERY == 0:
         weights, to_gradient = whole(at)
-        return Reading(weights, lambda cotangent: to_gradient(cotangent * presence)), weights * (
-            1 - freshness
-        )
+        far = weights * (1 - freshness)
+        return Reading(weights, lambda cotangent: to_gradient(cotangent * presence)), far
     (fresh, pullback), weights = near(at), far.copy()
     weights[..., :count] += fresh * freshness[:count]
     return Reading(weights, lambda cotangent: pullback((cotangent * presence)[..., :count])), far

@@ -4,6 +4,7 @@ How far the pairs reach is known only once the targets are built, and those need
 terms are built on the CPU, and built again if they turn out to be worth a card.
 """
 
+import contextlib
 import math
 
 from threadpoolctl import threadpool_limits
@@ -50,5 +51,5 @@ def placed(config: Config, structure: Structure, choose: Chooser) -> Demands:
     backend = choose(config.compute.device, config.compute.threads, work)
     if on_cpu and type(backend) is type(on_cpu.engine.backend):
         return on_cpu
-    with muted(on_cpu is not None):
+    with muted() if on_cpu else contextlib.nullcontext():
         return demands_on(backend, config, structure)

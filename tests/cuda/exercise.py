@@ -63,7 +63,6 @@ def thinned(case, step):
 def exercise(backend, precisions=("mixed", "double"), step=1):
     """Raises AssertionError on a wrong answer. Takes every `step`-th particle."""
     assert max(vector_disagreement(backend).values()) < TOLERANCE["double"]
-    assert max(motion_disagreement(backend).values()) < TOLERANCE["double"]
     assert np.isfinite(backend.to_host(backend.normal(1, 2, (1001,)))).all()
     for name, case in hard_cases().items():
         if "double" not in precisions and name in ("clump in a void", "dilute"):
@@ -86,6 +85,7 @@ def exercise(backend, precisions=("mixed", "double"), step=1):
         for precision in precisions:
             errors = wave_disagreement(backend, thinned(case, 10 * step), orders, precision)
             assert max(errors.values()) < WAVE_TOLERANCE[precision], (name, precision, errors)
+    assert max(motion_disagreement(backend).values()) < TOLERANCE["double"]
 
 
 def main(where, fault=None):

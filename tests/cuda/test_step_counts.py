@@ -19,6 +19,7 @@ SMALL = {
     "survey": ["structure.composition.galaxy=600", "structure.box=200"],
     "molten_salt": ["structure.composition={Na=60,Cl=60}"],
     "boron_oxide": ["structure.composition={B=60,O=90}"],
+    "stealthy": ["structure.composition.A=400", "structure.box=[20,20]"],
     "nickel": ["structure.repeat=[3,3,3]", "target.0.range=[1.5,5]"],
     "methanol": ['structure.molecules={"../data/methanol.xyz"=20}'],
 }
@@ -97,3 +98,15 @@ def test_a_step_of_a_crystal():
     run = Fit(load("nickel"))
     assert_within(THERMAL, steps_of(run, "vibrate", _LESSON - 1))
     assert_within(DESCENT, steps_of(run, "final", 2))
+
+
+@pytest.mark.parametrize(
+    ("example", "overrides", "phase", "waits"),
+    [
+        ("methanol", [], "temper", THERMAL[1]),
+        ("nickel", ['restraint=[{kind="min_distance",distance=2}]'], "vibrate", THERMAL[1]),
+        ("stealthy", [], "coarse 1", RESTRAINED[1]),
+    ],
+)
+def test_the_waits_of_steps_that_need_more_launches(example, overrides, phase, waits):
+    assert_within((np.inf, waits), steps_of(Fit(load(example, *overrides)), phase, 3))

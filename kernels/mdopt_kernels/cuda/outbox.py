@@ -12,7 +12,9 @@ import numpy as np
 
 from mdopt_kernels.interface import Array
 
-_SPARE = 1024  # numbers: a page has this much room beyond the largest result so far, for losses and flags
+_SPARE = (
+    1024  # numbers: a page has this much room beyond twice the largest result so far, for losses and flags
+)
 _MOST_ROOM = 2**21  # the room that is set aside for results to come; one that is larger gets its own page
 
 
