@@ -1,4 +1,4 @@
-"""Rules on each particle's nearest neighbours, and the table in which kernels read them.
+"""Rules on each particle's nearest neighbours.
 
 A rule gives up to four sums over its centres. Sets of species are tuples of their numbers.
 """
@@ -6,7 +6,6 @@ A rule gives up to four sums over its centres. Sets of species are tuples of the
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -81,43 +80,31 @@ class ShellSums(Protocol):
         """(N, D) float64: the gradient of Σ slopes · sums. Coincident particles exert no force on each other."""
 
 
-WALL, RANKING, BENDING = range(3)
-KIND, REACH, SETTINGS, SLOPES, ROLES = 0, 1, 2, 7, 7 + SUMS
-"""The first column of each part of a rule's row. From ROLES on, each species has one."""
 CENTRE, ONE, OTHER = 1, 2, 4
-"""The bits of a role."""
 
 
-def _parts(rule: Rule, unit: float) -> tuple[int, tuple[Numbers, Numbers, Numbers], tuple[float, ...]]:
-    """Its kind, the species in each role, and its numbers."""
+class Roles(NamedTuple):
+    bits: np.ndarray
+    """(species,) sums of CENTRE, ONE and OTHER. A ranking's neighbours are both of the last two."""
+    looks: np.ndarray
+    """(species, species) whether a centre of the first looks at the second."""
+
+
+def roles_of(rule: Rule, species_count: int) -> Roles:
     if isinstance(rule, Wall):
-        return WALL, (rule.one + rule.other, rule.one, rule.other), (rule.reach / unit,)
+        return _roles(None, rule.one, rule.other, species_count)
     if isinstance(rule, Ranking):
-        numbers = rule.reach / unit, rule.wanted, rule.inner / unit, rule.outer / unit, rule.knee, rule.push
-        return RANKING, (rule.centres, rule.neighbours, rule.neighbours), numbers
-    return BENDING, rule[:3], (rule.reach / unit, rule.fade / unit, *rule[5:])
+        return _roles(rule.centres, rule.neighbours, rule.neighbours, species_count)
+    return _roles(rule.centres, rule.one, rule.other, species_count)
 
 
 @functools.lru_cache(maxsize=256)
-def _roles(kind: int, sets: tuple[Numbers, Numbers, Numbers], count: int) -> tuple[np.ndarray, np.ndarray]:
-    """Each species' role, and (species, species) whether a centre of the first looks at the second."""
-    centre, one, other = (np.isin(np.arange(count), each) for each in sets)
-    looks = np.outer(one, other) | np.outer(other, one) if kind == WALL else np.outer(centre, one | other)
-    return CENTRE * centre + ONE * one + OTHER * other, looks
-
-
-def table_of(rules: Sequence[Rule], species_count: int, unit: float = 1.0) -> tuple[np.ndarray, np.ndarray]:
-    """A row for each rule, without slopes; and (species, species) how far any rule looks from one to the other.
-
-    Lengths are given in `unit`.
-    """
-    table, reaches = np.zeros((len(rules), ROLES + species_count)), np.zeros((species_count, species_count))
-    for row, rule in zip(table, rules, strict=True):
-        kind, sets, numbers = _parts(rule, unit)
-        row[: 1 + len(numbers)] = kind, *numbers
-        row[ROLES:], looks = _roles(kind, sets, species_count)
-        np.maximum(reaches, numbers[0] * looks, out=reaches)
-    return table, reaches
+def _roles(centres: Numbers | None, ones: Numbers, others: Numbers, count: int) -> Roles:
+    centre, one, other = (
+        np.isin(np.arange(count), each) for each in (centres or ones + others, ones, others)
+    )
+    looks = np.outer(centre, one | other) if centres else np.outer(one, other) | np.outer(other, one)
+    return Roles(CENTRE * centre + ONE * one + OTHER * other, looks)
 
 
 def image_distance(box: np.ndarray) -> float:

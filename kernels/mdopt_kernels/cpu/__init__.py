@@ -49,7 +49,7 @@ class CpuBackend(HostArrays):
         precision: Precision,
     ) -> CpuShells:
         pairs = self.search(System(box), positions, max(rule.reach for rule in rules), precision)
-        return CpuShells(pairs.listing(), box, positions, labels, rules, self._workers)
+        return CpuShells(pairs.listing(), box, positions, labels, rules)
 
     def waves(self, orders: np.ndarray, count: int, accuracy: Accuracy) -> Waves:
         from mdopt_kernels.cpu.waves import CpuWaves  # SciPy's FFT is slow to import

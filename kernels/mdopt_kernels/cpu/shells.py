@@ -1,269 +1,273 @@
-"""The rules of `mdopt_kernels.shells`, one centre at a time.
+"""The rules of `mdopt_kernels.shells`, in flat loops over a list of pairs.
 
-An arm is a pair seen from one of its ends. Each centre writes only the pulls on its own arms, and one thread then
-adds them up, so nothing depends on the threads.
+An arm is a pair seen from one of its ends, and has the number 2 · pair + side. Each rule first picks its arms
+without a branch, since mispredicted ones would cost more than the arithmetic. Unsigned indices spare numba's check
+for negative ones. One thread does it all, so nothing depends on their number.
 """
 
 from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy import uint64
 
 from mdopt_kernels.cpu.compile import Kernel, inlined
-from mdopt_kernels.cpu.workers import Workers
 from mdopt_kernels.interface import Listing
-from mdopt_kernels.shells import (
-    CENTRE,
-    KIND,
-    ONE,
-    OTHER,
-    RANKING,
-    REACH,
-    ROLES,
-    SETTINGS,
-    SLOPES,
-    SUMS,
-    WALL,
-    Labels,
-    Rule,
-    image_distance,
-    table_of,
-)
+from mdopt_kernels.shells import ONE, OTHER, SUMS, Labels, Ranking, Rule, Wall, image_distance, roles_of
 
-_BLOCK = 2**13  # centres whose sums one thread makes: fewer would not repay waking it
 _LEAST_SINE = 1e-7  # where the rounding of a cosine leaves an angle no direction
 
 
-class Arms(NamedTuple):
-    """Those of centre n are the rows from starts[n] up to starts[n + 1]."""
-
-    starts: np.ndarray
+class Measured(NamedTuple):
     ends: np.ndarray
-    """(M,) the particle that each leads to."""
-    shapes: np.ndarray
-    """(M, 4): the unit vector, which is zero for coincident particles, and the length."""
-    inside: np.ndarray
-    """(M,) whether it is inside a molecule."""
-
-
-@inlined
-def _vector(vectors: np.ndarray, row: int) -> tuple[float, float, float]:
-    return vectors[row, 0], vectors[row, 1], vectors[row, 2] if vectors.shape[1] == 3 else 0.0
+    """(2M,) the centre of each arm. The arm with the other side has its far end."""
+    kinds: np.ndarray
+    """(2M,) the centre's species times their number, plus that of the far end."""
+    lengths: np.ndarray
+    """(M,) of the pairs."""
+    vectors: np.ndarray
+    """(M, D) of the even arms."""
 
 
 @Kernel
-def _count_arms(
-    pairs: Listing, species: np.ndarray, squares: np.ndarray, kept: np.ndarray, starts: np.ndarray
-) -> int:
-    """Lists in `kept` the arms that a rule looks at, as 2 · pair + side, and returns their number.
+def _measure(first: np.ndarray, second: np.ndarray, species: np.ndarray, count: int, pairs: Measured) -> None:
+    for pair in range(len(first)):
+        one, other = species[uint64(first[pair])], species[uint64(second[pair])]
+        pairs.ends[2 * pair], pairs.ends[2 * pair + 1] = first[pair], second[pair]
+        pairs.kinds[2 * pair], pairs.kinds[2 * pair + 1] = one * count + other, other * count + one
+        x, y, z = _vector(pairs, uint64(pair), 1.0)
+        pairs.lengths[pair] = math.sqrt(x * x + y * y + z * z)
 
-    `starts` comes as zeros, and is left with the end of each centre's rows.
-    """
+
+@Kernel
+def _pick(pairs: Measured, reaches: np.ndarray, both_sides: bool, arms: np.ndarray) -> int:
+    """Lists the arms that are shorter than the reach of their kind, and returns their number."""
+    count = uint64(0)
+    for pair in range(len(pairs.lengths)):
+        arms[count] = 2 * pair
+        count += uint64(pairs.lengths[pair] < reaches[pairs.kinds[2 * pair]])
+        if both_sides:
+            arms[count] = 2 * pair + 1
+            count += uint64(pairs.lengths[pair] < reaches[pairs.kinds[2 * pair + 1]])
+    return int(count)
+
+
+@Kernel
+def _drop_inside(
+    pairs: Measured, positions: np.ndarray, molecules: np.ndarray, image: float, arms: np.ndarray
+) -> int:
+    """Keeps those of the even `arms` that join two molecules, or one to its image, and returns their number."""
     count = 0
-    for pair in range(len(pairs.first)):
-        first, second, (x, y, z) = pairs.first[pair], pairs.second[pair], _vector(pairs.vectors, pair)
-        square, one, other = x * x + y * y + z * z, species[first], species[second]
-        forward, backward = square < squares[one, other], square < squares[other, one]
-        kept[count] = 2 * pair
-        kept[count + forward] = 2 * pair + 1
-        count += forward + backward
-        starts[first] += forward
-        starts[second] += backward
-    for centre in range(1, len(starts)):
-        starts[centre] += starts[centre - 1]
+    for arm in arms:
+        first, second, shift = pairs.ends[arm], pairs.ends[arm + 1], 0.0
+        for axis in range(positions.shape[1]):
+            shift += (positions[second, axis] - positions[first, axis] - pairs.vectors[arm >> 1, axis]) ** 2
+        arms[count] = arm
+        count += (molecules[first] != molecules[second]) | (shift > image * image)
     return count
 
 
 @Kernel
-def _fill_arms(
-    pairs: Listing, kept: np.ndarray, positions: np.ndarray, molecules: np.ndarray, image: float, arms: Arms
-) -> None:
-    for code in kept:
-        pair, sign = code >> 1, 1 - 2 * (code & 1)
-        first, second, (x, y, z) = pairs.first[pair], pairs.second[pair], _vector(pairs.vectors, pair)
-        centre = first if sign > 0 else second
-        arms.starts[centre] -= 1
-        arm, length = arms.starts[centre], math.sqrt(x * x + y * y + z * z)
-        scale = sign / length if length > 0 else 0.0
-        arms.ends[arm] = first + second - centre
-        arms.shapes[arm, 0], arms.shapes[arm, 1], arms.shapes[arm, 2] = scale * x, scale * y, scale * z
-        arms.shapes[arm, 3], arms.inside[arm] = length, False
-        if len(molecules) and molecules[first] == molecules[second]:
-            shift = 0.0
-            for axis in range(positions.shape[1]):
-                shift += (positions[second, axis] - positions[first, axis] - pairs.vectors[pair, axis]) ** 2
-            arms.inside[arm] = shift < image * image
+def _group(pairs: Measured, picked: np.ndarray, starts: np.ndarray, arms: np.ndarray) -> None:
+    """Sorts by centre: those of n go from starts[n] up to starts[n + 1]. `starts` comes as zeros."""
+    for arm in picked:
+        starts[pairs.ends[arm]] += 1
+    for centre in range(1, len(starts)):
+        starts[centre] += starts[centre - 1]
+    for arm in picked:
+        starts[pairs.ends[arm]] -= 1
+        arms[starts[pairs.ends[arm]]] = arm
 
 
 @inlined
-def _joins(role: int, other: int) -> bool:
-    return bool((role & ONE and other & OTHER) or (role & OTHER and other & ONE))
+def _vector(pairs: Measured, pair: Any, scale: float) -> tuple[float, float, float]:
+    vectors = pairs.vectors
+    return (
+        scale * vectors[pair, 0],
+        scale * vectors[pair, 1],
+        scale * vectors[pair, 2] if vectors.shape[1] > 2 else 0.0,
+    )
 
 
 @inlined
-def _pull(arms: Arms, pulls: np.ndarray, arm: int, along: int, strength: float) -> None:
+def _length(pairs: Measured, arm: Any) -> float:
+    return pairs.lengths[uint64(arm >> 1)]
+
+
+@inlined
+def _along(pairs: Measured, arm: Any, size: float) -> tuple[float, float, float]:
+    """A vector of this size along an arm; zero for coincident particles."""
+    length = _length(pairs, arm)
+    return _vector(pairs, uint64(arm >> 1), (1.0 - 2.0 * (arm & 1)) * size / length if length > 0 else 0.0)
+
+
+@inlined
+def _pull(pairs: Measured, arm: Any, pull: tuple[float, float, float], gradient: np.ndarray) -> None:
+    """Adds the derivative by an arm's vector."""
+    centre, end = pairs.ends[uint64(arm)], pairs.ends[uint64(arm ^ 1)]
     for axis in range(3):
-        pulls[arm, axis] += strength * arms.shapes[along, axis]
-
-
-@inlined
-def _wall(arms: Arms, rule: np.ndarray, chosen: np.ndarray, sums: np.ndarray, pulls: np.ndarray) -> None:
-    """Both ends of a pair see it, and each counts half."""
-    for arm in chosen:
-        if not arms.inside[arm]:
-            depth = 1 - arms.shapes[arm, 3] / rule[REACH]
-            sums[0] += 0.5 * depth * depth
-            if len(pulls):
-                _pull(arms, pulls, arm, arm, -rule[SLOPES] * depth / rule[REACH])
-
-
-@inlined
-def _ranking(arms: Arms, rule: np.ndarray, chosen: np.ndarray, sums: np.ndarray, pulls: np.ndarray) -> None:
-    count, inner, outer = int(rule[SETTINGS]), rule[SETTINGS + 1], rule[SETTINGS + 2]
-    knee, push, lengths = rule[SETTINGS + 3], rule[SETTINGS + 4], arms.shapes[:, 3]
-    for last in range(len(chosen) - 1, count - 1, -1):  # move the furthest to the end until `count` are left
-        furthest = last
-        for k in range(last):
-            furthest = k if lengths[chosen[k]] > lengths[chosen[furthest]] else furthest
-        chosen[last], chosen[furthest] = chosen[furthest], chosen[last]
-    sums[0] += max(count - len(chosen), 0)
-    for k in range(len(chosen)):
-        arm, wanted = chosen[k], k < count
-        depth = lengths[arm] - inner if wanted else outer - lengths[arm]
-        if depth > 0:
-            span = rule[REACH] - inner
-            bent = min(depth / span, knee)
-            beyond, levelling = depth / span - bent, wanted / (1 - knee)
-            sums[0] += (1.0 if wanted else push) * (bent * bent / knee + beyond * (2 - levelling * beyond))
-            if len(pulls):
-                tension = (2.0 if wanted else -2 * push) * (bent / knee - levelling * beyond) / span
-                _pull(arms, pulls, arm, arm, rule[SLOPES] * tension)
-
-
-@inlined
-def _bend(arms: Arms, rule: np.ndarray, left: int, right: int, sums: np.ndarray, pulls: np.ndarray) -> None:
-    fade, ideal, spread = rule[SETTINGS], rule[SETTINGS + 1], rule[SETTINGS + 2]
-    cap, narrowest, shapes = rule[SETTINGS + 3], rule[SETTINGS + 4], arms.shapes
-    cosine = 0.0
-    for axis in range(3):
-        cosine += shapes[left, axis] * shapes[right, axis]
-    cosine = min(max(cosine, -1.0), 1.0)
-    angle, per_fade, per_spread = math.acos(cosine), 1 / fade, 1 / spread
-    s = min((rule[REACH] - shapes[left, 3]) * per_fade, 1.0)
-    t = min((rule[REACH] - shapes[right, 3]) * per_fade, 1.0)
-    on_left, on_right = s * s * (3 - 2 * s), t * t * (3 - 2 * t)
-    weight, z, pinch = on_left * on_right, (angle - ideal) * per_spread, max(narrowest - angle, 0.0)
-    root = math.sqrt(1 + z * z * (1 / (cap * cap)))
-    square = 2 * cap * cap * (root - 1)
-    sums[0] += weight
-    sums[1] += weight * z
-    sums[2] += weight * square
-    sums[3] += weight * pinch * pinch
-    if len(pulls):
-        value = rule[SLOPES] + rule[SLOPES + 1] * z + rule[SLOPES + 2] * square + rule[SLOPES + 3] * pinch**2
-        torque = (rule[SLOPES + 1] + rule[SLOPES + 2] * 2 * z / root) * per_spread - rule[
-            SLOPES + 3
-        ] * 2 * pinch
-        torque *= weight / math.sqrt(max(1 - cosine * cosine, _LEAST_SINE**2))
-        for own, other, fading in (
-            (left, right, on_right * s * (1 - s)),
-            (right, left, on_left * t * (1 - t)),
-        ):
-            turn = torque / shapes[own, 3] if shapes[own, 3] > 0 else 0.0
-            _pull(arms, pulls, own, own, turn * cosine - value * fading * 6 * per_fade)
-            _pull(arms, pulls, own, other, -turn)
+        if axis < gradient.shape[1]:
+            gradient[end, axis] += pull[axis]
+            gradient[centre, axis] -= pull[axis]
 
 
 @Kernel
-def _apply(
-    arms: Arms,
-    species: np.ndarray,
-    table: np.ndarray,
-    roles: np.ndarray,
-    start: int,
-    stop: int,
-    room: np.ndarray,
-    sums: np.ndarray,
-    pulls: np.ndarray,
-) -> None:
-    """Adds to the (rules, SUMS) `sums` of these centres, and to the (M, 3) `pulls` unless there are none."""
-    for number in range(len(table)):
-        rule, role, own_sums = table[number], roles[number], sums[number]
-        kind, reach = int(rule[KIND]), rule[REACH]
-        for centre in range(start, stop):
-            own = role[species[centre]]
-            if not own & CENTRE:
-                continue
-            sought = ONE | OTHER if kind != WALL else OTHER * (own & ONE > 0) | ONE * (own & OTHER > 0)
-            first = last = arms.starts[centre]
-            for arm in range(first, arms.starts[centre + 1]):
-                room[last] = arm
-                last += (arms.shapes[arm, 3] < reach) & (role[species[arms.ends[arm]]] & sought > 0)
-            if kind == WALL:
-                _wall(arms, rule, room[first:last], own_sums, pulls)
-            elif kind == RANKING:
-                _ranking(arms, rule, room[first:last], own_sums, pulls)
-            else:
-                for k in range(first, last):
-                    for j in range(first, k):
-                        if _joins(role[species[arms.ends[room[k]]]], role[species[arms.ends[room[j]]]]):
-                            _bend(arms, rule, room[k], room[j], own_sums, pulls)
+def _wall(pairs: Measured, arms: np.ndarray, reach: float, slope: float, gradient: np.ndarray) -> float:
+    """Like the next two, it adds to the `gradient` unless that is empty."""
+    total, per_reach = 0.0, 1 / reach
+    for arm in arms:
+        depth = 1 - _length(pairs, arm) * per_reach
+        total += depth * depth
+        if len(gradient):
+            _pull(pairs, arm, _along(pairs, arm, -2 * slope * depth * per_reach), gradient)
+    return total
 
 
 @Kernel
-def _add_pulls(arms: Arms, pulls: np.ndarray, gradient: np.ndarray) -> None:
-    for centre in range(len(gradient)):
-        for arm in range(arms.starts[centre], arms.starts[centre + 1]):
-            for axis in range(gradient.shape[1]):
-                gradient[arms.ends[arm], axis] += pulls[arm, axis]
-                gradient[centre, axis] -= pulls[arm, axis]
+def _ranking(
+    pairs: Measured, arms: np.ndarray, starts: np.ndarray, count: int, numbers: Any, slope: float,
+    gradient: np.ndarray,
+) -> float:  # fmt: skip
+    """Without the cost of 1 for each of the `count` neighbours of every centre."""
+    reach, inner, outer, knee, push = numbers
+    total, per_span, per_knee, per_rest = 0.0, 1 / (reach - inner), 1 / knee, 1 / (1 - knee)
+    for centre in range(len(starts) - 1):
+        first, stop = np.int64(starts[centre]), np.int64(starts[centre + 1])
+        for last in range(
+            stop - 1, first + count - 1, -1
+        ):  # the longest go to the end, until `count` are left
+            longest, most = last, _length(pairs, arms[uint64(last)])
+            for k in range(first, last):
+                length = _length(pairs, arms[uint64(k)])
+                longest, most = k if length > most else longest, max(length, most)
+            arm = arms[uint64(longest)]
+            arms[uint64(longest)], arms[uint64(last)] = arms[uint64(last)], arm
+            if most < outer:
+                depth = (outer - most) * per_span
+                bent = min(depth, knee)
+                total += push * (bent * bent * per_knee + 2 * (depth - bent))
+                if len(gradient):
+                    _pull(
+                        pairs,
+                        arm,
+                        _along(pairs, arm, -2 * push * slope * bent * per_knee * per_span),
+                        gradient,
+                    )
+        for k in range(first, min(first + count, stop)):
+            arm = arms[uint64(k)]
+            depth = max((_length(pairs, arm) - inner) * per_span, 0.0)
+            bent = min(depth, knee)
+            beyond = depth - bent
+            total += bent * bent * per_knee + beyond * (2 - per_rest * beyond) - 1
+            if len(gradient):
+                tension = 2 * slope * (bent * per_knee - per_rest * beyond) * per_span
+                _pull(pairs, arm, _along(pairs, arm, tension), gradient)
+    return total
+
+
+@Kernel
+def _bending(
+    pairs: Measured, arms: np.ndarray, starts: np.ndarray, roles: np.ndarray, numbers: Any, slopes: Any,
+    room: np.ndarray, gradient: np.ndarray,
+) -> tuple[float, float, float, float]:  # fmt: skip
+    """`roles` are those of the far end, by an arm's kind.
+
+    `room` has a row for each arm of a centre: its unit vector, its presence, and the derivatives by those four.
+    """
+    reach, fade, ideal, spread, cap, narrowest = numbers
+    per_fade, per_spread, per_cap = 1 / fade, 1 / spread, 1 / cap
+    weights = misses = squares = pinches = 0.0
+    for centre in range(len(starts) - 1):
+        own = arms[starts[centre] : starts[centre + 1]]
+        for k in range(len(own)):
+            t = min((reach - _length(pairs, own[k])) * per_fade, 1.0)
+            room[k, 0], room[k, 1], room[k, 2] = _along(pairs, own[k], 1.0)
+            room[k, 3], role = t * t * (3 - 2 * t), roles[pairs.kinds[own[k]]]
+            room[k, 4] = room[k, 5] = room[k, 6] = room[k, 7] = 0.0
+            sought = OTHER * (role & ONE > 0) | ONE * (role & OTHER > 0)
+            for j in range(k):
+                if not roles[pairs.kinds[own[j]]] & sought:
+                    continue
+                cosine = room[k, 0] * room[j, 0] + room[k, 1] * room[j, 1] + room[k, 2] * room[j, 2]
+                angle, weight = math.acos(min(max(cosine, -1.0), 1.0)), room[k, 3] * room[j, 3]
+                z, pinch = (angle - ideal) * per_spread, max(narrowest - angle, 0.0)
+                root = math.sqrt(1 + (z * per_cap) ** 2)
+                square = 2 * cap * cap * (root - 1)
+                weights, misses = weights + weight, misses + weight * z
+                squares, pinches = squares + weight * square, pinches + weight * pinch * pinch
+                if len(gradient):
+                    value = slopes[0] + slopes[1] * z + slopes[2] * square + slopes[3] * pinch * pinch
+                    torque = (slopes[1] + slopes[2] * 2 * z / root) * per_spread - slopes[3] * 2 * pinch
+                    torque *= weight / math.sqrt(max(1 - cosine * cosine, _LEAST_SINE**2))
+                    for axis in range(3):
+                        room[k, 4 + axis] += torque * (room[k, axis] * cosine - room[j, axis])
+                        room[j, 4 + axis] += torque * (room[j, axis] * cosine - room[k, axis])
+                    room[k, 7] += value * room[j, 3]
+                    room[j, 7] += value * room[k, 3]
+        for k in range(len(own) if len(gradient) else 0):
+            length = _length(pairs, own[k])
+            t, turn = min((reach - length) * per_fade, 1.0), 1 / length if length > 0 else 0.0
+            fading = room[k, 7] * 6 * t * (1 - t) * per_fade
+            x, y = turn * room[k, 4] - fading * room[k, 0], turn * room[k, 5] - fading * room[k, 1]
+            _pull(pairs, own[k], (x, y, turn * room[k, 6] - fading * room[k, 2]), gradient)
+    return weights, misses, squares, pinches
 
 
 class CpuShells:
     """See `shells.ShellSums`."""
 
     def __init__(
-        self,
-        pairs: Listing,
-        box: np.ndarray,
-        positions: np.ndarray,
-        labels: Labels,
-        rules: Sequence[Rule],
-        workers: Workers,
+        self, listing: Listing, box: np.ndarray, positions: np.ndarray, labels: Labels, rules: Sequence[Rule]
     ) -> None:
-        self._species = np.require(labels.species, np.int32, ["C", "W"])
-        self._table, reaches = table_of(rules, labels.species_count)
-        self._shape, self._workers = positions.shape, workers
-        kept, starts = np.empty(2 * len(pairs.first) + 1, np.int64), np.zeros(len(positions) + 1, np.int64)
-        count = _count_arms["double"](pairs, self._species, reaches**2, kept, starts)
-        self._arms = Arms(starts, np.empty(count, np.int64), np.empty((count, 4)), np.empty(count, bool))
-        molecules = (
-            (np.empty(0, np.int64), 0.0)
-            if labels.molecules is None
-            else (labels.molecules, image_distance(box))
-        )
-        positions = np.require(positions, np.float64, ["C", "W"])
-        _fill_arms["double"](pairs, kept[:count], positions, *molecules, self._arms)
+        self._labels, self._rules, self._shape = labels, rules, positions.shape
+        count, species = len(listing.first), np.require(labels.species, np.int32, ["C", "W"])
+        self._index = index = np.dtype(np.uint32 if 2 * count < 2**32 else np.uint64)
+        ends, kinds = np.empty((2, 2 * count), index)
+        self._pairs = Measured(ends, kinds, np.empty(count), listing.vectors)
+        _measure[index.name](listing.first, listing.second, species, labels.species_count, self._pairs)
+        room = np.empty(2 * count + 1, index)
+        self._picked = [self._pick(rule, box, positions, room) for rule in rules]
 
-    def _apply(self, pulls: np.ndarray) -> np.ndarray:
-        count, table, kernel = self._shape[0], self._table, _apply["double"]
-        sums, room = np.zeros((-(-count // _BLOCK), len(table), SUMS)), np.empty_like(self._arms.ends)
-        common = self._arms, self._species, table, table[:, ROLES:].astype(np.int64)
-        self._workers.map(
-            lambda k: kernel(*common, k * _BLOCK, min((k + 1) * _BLOCK, count), room, sums[k], pulls),
-            len(sums),
-        )
-        return sums.sum(axis=0)
+    def _pick(self, rule: Rule, box: np.ndarray, positions: np.ndarray, room: np.ndarray) -> Any:
+        """A wall's arms; for another rule, its arms by centre and where each centre's start."""
+        pairs, labels, index, is_wall = self._pairs, self._labels, self._index, isinstance(rule, Wall)
+        reaches = rule.reach * roles_of(rule, labels.species_count).looks.ravel()
+        arms = room[: _pick[index.name](pairs, reaches, not is_wall, room)]
+        if not is_wall:
+            grouped, starts = np.empty_like(arms), np.zeros(len(positions) + 1, index)
+            _group[index.name](pairs, arms, starts, grouped)
+            return grouped, starts
+        if labels.molecules is not None:
+            inside = np.require(positions, np.float64, ["C", "W"]), labels.molecules, image_distance(box)
+            arms = arms[: _drop_inside[index.name](pairs, *inside, arms)]
+        return arms.copy()
+
+    def _apply(self, rule: Rule, picked: Any, slopes: list[float], gradient: np.ndarray) -> Sequence[float]:
+        pairs, variant, count = self._pairs, self._index.name, self._labels.species_count
+        if isinstance(rule, Wall):
+            return _wall[variant](pairs, picked, float(rule.reach), slopes[0], gradient), 0, 0, 0
+        if isinstance(rule, Ranking):
+            numbers = tuple(map(float, (rule.reach, *rule[4:])))
+            total = _ranking[variant](
+                pairs, *picked, min(rule.wanted, len(picked[0])), numbers, slopes[0], gradient
+            )
+            centres = 0 if len(gradient) else int(np.isin(self._labels.species, rule.centres).sum())
+            return total + rule.wanted * centres, 0, 0, 0
+        roles, room = np.tile(roles_of(rule, count).bits, count), np.empty((np.diff(picked[1]).max(), 8))
+        numbers = tuple(map(float, rule[3:]))
+        return _bending[variant](pairs, *picked, roles, numbers, tuple(slopes), room, gradient)
 
     def sums(self) -> np.ndarray:
-        return self._apply(np.empty((0, 3)))
+        unwanted = [0.0] * SUMS, np.empty((0, self._shape[1]))
+        return np.array(
+            [self._apply(*each, *unwanted) for each in zip(self._rules, self._picked, strict=True)]
+        )
 
     def pullback(self, slopes: np.ndarray) -> np.ndarray:
-        self._table[:, SLOPES:ROLES] = slopes
-        pulls, gradient = np.zeros((len(self._arms.ends), 3)), np.zeros(self._shape)
-        self._apply(pulls)
-        _add_pulls["double"](self._arms, pulls, gradient)
+        gradient = np.zeros(self._shape)
+        for each in zip(self._rules, self._picked, slopes.astype(float).tolist(), strict=True):
+            self._apply(*each, gradient)
         return gradient

@@ -10,10 +10,30 @@ import numpy as np
 from mdopt_kernels.cuda.program import blocks_for
 from mdopt_kernels.cuda.search import CudaPairs
 from mdopt_kernels.interface import Array
-from mdopt_kernels.shells import ROLES, SLOPES, SUMS, Labels, Rule, image_distance, table_of
+from mdopt_kernels.shells import SUMS, Labels, Ranking, Rule, Wall, image_distance, roles_of
 
 _WORDS = np.array([2.0**-20, 2.0**-62])  # what the two words of `add_split` count
 _SPARE_ARMS = 12  # room beyond twice the mean: a centre with more arms is rare, and only slower
+_SLOPES, _ROLES = 7, 7 + SUMS  # columns of a rule's row, as in shells.cu
+
+
+def _numbers(rule: Rule, unit: float) -> tuple[float, ...]:
+    """Its kind, its reach and its settings, with lengths in `unit`."""
+    if isinstance(rule, Wall):
+        return 0, rule.reach / unit
+    if isinstance(rule, Ranking):
+        return 1, rule.reach / unit, rule.wanted, rule.inner / unit, rule.outer / unit, rule.knee, rule.push
+    return 2, rule.reach / unit, rule.fade / unit, *rule[5:]
+
+
+def _table_of(rules: Sequence[Rule], species_count: int, unit: float) -> tuple[np.ndarray, np.ndarray]:
+    """A row for each rule, without slopes; and (species, species) how far any rule looks from one to the other."""
+    table, reaches = np.zeros((len(rules), _ROLES + species_count)), np.zeros((species_count, species_count))
+    for row, rule in zip(table, rules, strict=True):
+        numbers, (row[_ROLES:], looks) = _numbers(rule, unit), roles_of(rule, species_count)
+        row[: len(numbers)] = numbers
+        reaches = np.maximum(reaches, looks * (rule.reach / unit))
+    return table, reaches
 
 
 class CudaShells:
@@ -23,7 +43,7 @@ class CudaShells:
         self, pairs: CudaPairs, box: np.ndarray, positions: Array, labels: Labels, rules: Sequence[Rule]
     ) -> None:
         self._pairs, self._species_count = pairs, labels.species_count
-        self._table, reaches = table_of(rules, labels.species_count, pairs._cutoff)
+        self._table, reaches = _table_of(rules, labels.species_count, pairs._cutoff)
         self._squares, self._molecules = (
             reaches.ravel() ** 2,
             (positions, labels.molecules, image_distance(box)),
@@ -62,7 +82,7 @@ class CudaShells:
     def pullback(self, slopes: np.ndarray) -> Array:
         pairs, cupy, count = self._pairs, self._pairs._card.cupy, self._pairs._shape[0]
         unit = float(np.abs(slopes).max()) or 1.0
-        self._table[:, SLOPES:ROLES] = slopes / unit
+        self._table[:, _SLOPES:_ROLES] = slopes / unit
         with pairs._card.active():
             totals, gradient = cupy.zeros((count, 3, 2), np.uint64), cupy.empty(pairs._shape, np.float64)
             self._apply(None, totals)
