@@ -160,6 +160,8 @@ def test_work_grows_as_the_number_of_particles(emulated_cupy, monkeypatch, tmp_p
         make(self, data, *rest, **keys)
 
     monkeypatch.setattr(emulated_cupy.ndarray, "__init__", counted)
+    for room in "_SPARE", "_MOST_ROOM":  # the outbox's spare room is never touched, and so is no work
+        monkeypatch.setattr(f"mdopt_kernels.cuda.outbox.{room}", 0)
     work, backend = [], CudaBackend()
     for repeat in 1, 2:
         structure = mixture(BOXES["skewed"] * 1.3) | {"molecules": {"water.xyz": 12}, "repeat": [repeat] * 3}
