@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from mdopt_kernels.bonded import Later
 from mdopt_kernels.interface import Listing
 from mdopt_kernels.shells import SUMS, Bending, Labels, Numbers, Ranking, Rule, Wall, image_distance
 
@@ -90,8 +91,8 @@ class ListedShells:
 
         return list(values @ weight), pullback
 
-    def sums(self) -> np.ndarray:
-        return np.array([np.pad(sums, (0, SUMS - len(sums))) for sums, _ in self._scored])
+    def sums(self) -> Later:
+        return lambda: np.array([np.pad(sums, (0, SUMS - len(sums))) for sums, _ in self._scored])
 
     def pullback(self, slopes: np.ndarray) -> np.ndarray:
         pulls = np.sum([pull(row) for (_, pull), row in zip(self._scored, slopes, strict=True)], axis=0)

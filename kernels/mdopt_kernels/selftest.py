@@ -192,7 +192,7 @@ def shell_disagreement(backend: Backend, case: Case, precision: Precision) -> di
         molecules, positions = map(backend.to_device, (np.arange(len(case.positions)) % 7, case.positions))
         labels = Labels(case.system(backend).species, len(every), molecules)
         shells = backend.shells(case.box, positions, labels, rules, precision)
-        return [*shells.sums(), backend.to_host(shells.pullback(slopes))]
+        return [*shells.sums()(), backend.to_host(shells.pullback(slopes))]
 
     *of_sums, of_gradient = map(_relative, results(backend), results(ReferenceBackend()))
     return {"sums": max(of_sums), "gradient": of_gradient}

@@ -10,6 +10,8 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from mdopt_kernels.bonded import Later
+
 Numbers = tuple[int, ...]
 SUMS = 4
 
@@ -73,7 +75,7 @@ class Labels(NamedTuple):
 class ShellSums(Protocol):
     """Some rules at one set of positions, which must not change while it is in use."""
 
-    def sums(self) -> np.ndarray:
+    def sums(self) -> Later:
         """(rules, SUMS) float64, with zeros where a rule has fewer."""
 
     def pullback(self, slopes: np.ndarray) -> Any:

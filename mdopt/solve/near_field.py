@@ -22,7 +22,7 @@ def read_near(
     near = whole.up_to(end)
     if near.shape == whole.shape:
         return whole(at), None
-    count, presence = len(near.nodes), _fading(whole.nodes, (1 - _FADE) * reach, reach)
+    count, presence = len(near.nodes), presence_within(whole, reach)
     freshness = _fading(whole.nodes, reach, end) if firm else presence
     if far is None or far.shape != whole.shape or steps % _RECOUNT_EVERY == 0:
         weights, to_gradient = whole(at)
@@ -36,6 +36,11 @@ def read_near(
 def _fading(r: np.ndarray, start: float, end: float) -> np.ndarray:
     t = np.clip((end - r) / (end - start), 0, 1)
     return t * t * (3 - 2 * t)
+
+
+def presence_within(whole: Histogram, reach: float) -> np.ndarray:
+    """(nodes,) the share of the force that pairs feel."""
+    return _fading(whole.nodes, (1 - _FADE) * reach, reach)
 
 
 def reach_for(full: float) -> float:

@@ -69,6 +69,12 @@ class Histogram:
 
         return Reading(np.stack([weights, weights - quadrature.weights(of_inside())]), pullback)
 
+    def force(self, at: Configuration, cotangent: np.ndarray) -> Array:
+        """The pullback alone, without counting, for a structure that has no molecules."""
+        quadrature, grid = self.quadrature, self.quadrature.grid
+        table = quadrature.table(cotangent[..., : len(self.nodes)].sum(axis=0))
+        return self._engine.search(at, grid.cutoff).pullback(grid, table)
+
     @staticmethod
     def exact(engine: Engine, at: Configuration, reach: float) -> Recount:
         return Recount(engine, at, reach)

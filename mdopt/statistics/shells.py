@@ -34,7 +34,8 @@ class Shells:
     def begin(self, at: Configuration) -> Callable[[], Reading]:
         """Set a card to work, without waiting for it."""
         shells = self.search(at)
-        return lambda: Reading(shells.sums(), shells.pullback)
+        sums = shells.sums()
+        return lambda: Reading(sums(), shells.pullback)
 
     def __call__(self, at: Configuration) -> Reading:
         return self.begin(at)()

@@ -18,6 +18,8 @@ class Softness:
     """How far restraints give way: from 1 in the melt, through WARM, to 0 when cold."""
     thermal: bool = False
     """Whether the loss drives Langevin dynamics, whose force has to be its exact gradient."""
+    network: bool = False
+    """Whether a network is forming, whose angles must be firm if it is to close without strain or small rings."""
 
     @property
     def is_coarsest(self) -> bool:

@@ -21,7 +21,7 @@ SLOPES = np.random.default_rng(0).standard_normal((len(RULES), SUMS))
 def results(backend, positions, box, precision="double"):
     labels = Labels(backend.to_device(np.arange(len(positions), dtype=np.int32) % 2), 2)
     shells = backend.shells(box, backend.to_device(positions), labels, RULES, precision)
-    return shells.sums(), backend.to_host(shells.pullback(SLOPES))
+    return shells.sums()(), backend.to_host(shells.pullback(SLOPES))
 
 
 @fast_backends

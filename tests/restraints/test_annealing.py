@@ -14,7 +14,7 @@ from mdopt.cli import main
 from mdopt.errors import RunError
 from mdopt.solve import langevin, near_field
 from mdopt.solve.fitting import Fit
-from mdopt.solve.phases import annealing
+from mdopt.solve.phases import annealing, networking
 from mdopt.solve.phases.evening import evened
 from mdopt.solve.problem import Problem
 from mdopt.statistics.radial import Histogram
@@ -52,7 +52,7 @@ def test_annealing_builds_a_network_that_descent_does_not():
 
 def test_stopping_while_annealing_changes_no_bit(tmp_path, monkeypatch):
     monkeypatch.setattr(near_field, "_RECOUNT_EVERY", 7)
-    monkeypatch.setattr(annealing, "_NEAR", 2.0)  # so that even this box has far pairs
+    monkeypatch.setattr(networking, "NEAR", 2.0)  # so that even this box has far pairs
     common = [word for each in settings(20, 240) for word in ("--set", each)]
 
     def fit(name, *more):
@@ -80,7 +80,7 @@ def test_stopping_while_annealing_changes_no_bit(tmp_path, monkeypatch):
 
 @only("emulated", "cuda")
 def test_annealing_on_a_card_repeats_exactly_and_follows_the_cpu(backend, monkeypatch):
-    monkeypatch.setattr(annealing, "_NEAR", 2.0)
+    monkeypatch.setattr(networking, "NEAR", 2.0)
     on_cpu = mdopt.load(EXAMPLE, [*settings(16, 200), "compute.precision=double"])
     lend_noise(backend, on_cpu.backend)
     ends = []

@@ -174,7 +174,7 @@ def test_work_grows_as_the_number_of_particles(emulated_cupy, monkeypatch, tmp_p
     value, arrays, numbers = np.divide(*np.split(np.array(work) + 1e-20, 2)[::-1]).T
     assert value == pytest.approx(1)  # the loss is per particle
     assert arrays.max() < 1.1
-    assert numbers.min() > 4 and numbers.max() < 9
+    assert numbers.min() > 3 and numbers.max() < 9  # of 8 times the particles; tables do not grow
 
 
 @pytest.mark.parametrize(

@@ -14,10 +14,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy import uint64
 
+from mdopt_kernels.bonded import Later
 from mdopt_kernels.cpu.compile import Kernel, inlined
+from mdopt_kernels.cpu.vector import get, lane_count, put
 from mdopt_kernels.interface import Listing
 from mdopt_kernels.shells import ONE, OTHER, SUMS, Labels, Ranking, Rule, Wall, image_distance, roles_of
 
+_WORD = 62  # arms that are tested before any is listed: a load may wait for every store before it
 _LEAST_SINE = 1e-7  # where the rounding of a cosine leaves an angle no direction
 
 
@@ -45,14 +48,15 @@ def _measure(first: np.ndarray, second: np.ndarray, species: np.ndarray, count: 
 @Kernel
 def _pick(pairs: Measured, reaches: np.ndarray, both_sides: bool, arms: np.ndarray) -> int:
     """Lists the arms that are shorter than the reach of their kind, and returns their number."""
-    count = uint64(0)
-    for pair in range(len(pairs.lengths)):
-        arms[count] = 2 * pair
-        count += uint64(pairs.lengths[pair] < reaches[pairs.kinds[2 * pair]])
-        if both_sides:
-            arms[count] = 2 * pair + 1
-            count += uint64(pairs.lengths[pair] < reaches[pairs.kinds[2 * pair + 1]])
-    return int(count)
+    count, step = 0, 1 if both_sides else 2
+    for first in range(0, len(pairs.kinds), _WORD):
+        chosen = 0
+        for arm in range(first, min(first + _WORD, len(pairs.kinds)), step):
+            chosen |= (get(pairs.lengths, arm >> 1) < get(reaches, get(pairs.kinds, arm))) << arm - first
+        while chosen:
+            put(arms, count, first + lane_count(~chosen & chosen - 1))
+            count, chosen = count + 1, chosen & chosen - 1
+    return count
 
 
 @Kernel
@@ -254,15 +258,19 @@ class CpuShells:
             total = _ranking[variant](
                 pairs, *picked, min(rule.wanted, len(picked[0])), numbers, slopes[0], gradient
             )
-            centres = 0 if len(gradient) else int(np.isin(self._labels.species, rule.centres).sum())
+            centres = (
+                0
+                if len(gradient)
+                else sum(np.count_nonzero(self._labels.species == each) for each in set(rule.centres))
+            )
             return total + rule.wanted * centres, 0, 0, 0
         roles, room = np.tile(roles_of(rule, count).bits, count), np.empty((np.diff(picked[1]).max(), 8))
         numbers = tuple(map(float, rule[3:]))
         return _bending[variant](pairs, *picked, roles, numbers, tuple(slopes), room, gradient)
 
-    def sums(self) -> np.ndarray:
+    def sums(self) -> Later:
         unwanted = [0.0] * SUMS, np.empty((0, self._shape[1]))
-        return np.array(
+        return lambda: np.array(
             [self._apply(*each, *unwanted) for each in zip(self._rules, self._picked, strict=True)]
         )
 

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from mdopt_kernels.bonded import Later
 from mdopt_kernels.cuda.program import blocks_for
 from mdopt_kernels.cuda.search import CudaPairs
 from mdopt_kernels.interface import Array
@@ -50,10 +51,6 @@ class CudaShells:
         )
         ball = math.pi * pairs._cutoff ** len(box) * (4 / 3 if len(box) == 3 else 1)
         self._capacity = _SPARE_ARMS + int(2 * ball * len(positions) / abs(np.linalg.det(box)))
-        with pairs._card.active():  # at once, so that any later wait brings the sums along
-            room, self._fetch = pairs._card.outbox.reserve(len(rules), SUMS, 2)
-            (sums := room.view(np.uint64)).fill(0)
-            self._apply(sums, None)
 
     def _apply(self, sums: Array, totals: Array) -> None:
         pairs, program, cupy = self._pairs, self._pairs._program, self._pairs._card.cupy
@@ -75,9 +72,17 @@ class CudaShells:
             ),
         )
 
-    def sums(self) -> np.ndarray:
-        self._pairs.check()
-        return (self._fetch().view(np.int64) * _WORDS).sum(axis=2)
+    def sums(self) -> Later:
+        with (card := self._pairs._card).active():
+            room, fetch = card.outbox.reserve(len(self._table), SUMS, 2)
+            (words := room.view(np.uint64)).fill(0)
+            self._apply(words, None)
+
+        def later() -> np.ndarray:
+            self._pairs.check()
+            return (fetch().view(np.int64) * _WORDS).sum(axis=2)
+
+        return later
 
     def pullback(self, slopes: np.ndarray) -> Array:
         pairs, cupy, count = self._pairs, self._pairs._card.cupy, self._pairs._shape[0]

@@ -18,6 +18,17 @@ STIFFNESS = 0.01, 0.9 * THERMAL, 0.2 * THERMAL
 """Cold, warm and hot; the pairs below are cold and warm."""
 _PRESENT, _ABSENT = (0.95, 0.8), (1.1, 1.17)  # in cutoffs: a bond fades between them, slowly in a melt
 _CAP = 4.0, 1.6  # in spreads: beyond it an angle costs only linearly, so that a wrong partner can leave
+_IN_NETWORK = (
+    2.5  # times the stiffness, with the cold cap throughout: looser angles freeze into strained rings
+)
+_NARROW = (
+    2.5  # in spreads: a forming network is kept from angles this far below the mean, as small rings have them
+)
+_PINCHING = (
+    400 * THERMAL,
+    100 * THERMAL,
+    50 * THERMAL,
+)  # per square radian below that: it hardens with the bonds
 _MET = 1.25  # in spreads: the rms miss that counts as met, as the data widen the angles a little
 _MOST_NEIGHBOURS = 100  # more is no first shell, and their angles would fill the memory
 _BYTES_PER_ANGLE = 180  # measured
@@ -50,21 +61,23 @@ class Angle(ShellRestraint):
     def need(self, softness: Softness) -> Bending:
         config = self._config
         present, absent = (softness.between(*each) * config.cutoff for each in (_PRESENT, _ABSENT))
-        angle, spread, cap = (
-            math.radians(config.degrees),
-            math.radians(config.spread),
-            softness.between(*_CAP),
-        )
-        return Bending(self._centre, *self._ends, absent, absent - present, angle, spread, cap, 0.0)
+        angle, spread = math.radians(config.degrees), math.radians(config.spread)
+        cap, narrowest = _CAP[0] if softness.network else softness.between(*_CAP), angle - _NARROW * spread
+        return Bending(self._centre, *self._ends, absent, absent - present, angle, spread, cap, narrowest)
 
     def cost(self, sums: list[float], softness: Softness) -> tuple[float, list[float]]:
         total, config = sums[0] or 1.0, self._config
         # Angles cannot lie on both sides of a straight one, so close to it the mean is left free.
         mean = sums[1] / total if config.degrees + config.spread <= 180 else 0.0
         width = max(math.sqrt(sums[2] / total), 1.0)
-        scale = softness.between(*STIFFNESS) / self._engine.structure.count
-        slopes = 1 - width - mean**2, 2 * mean, 1 - 1 / width
-        return scale * total * (mean**2 + (width - 1) ** 2), [scale * slope for slope in slopes]
+        count, firmness = self._engine.structure.count, _IN_NETWORK if softness.network else 1.0
+        scale, pinching = (
+            firmness * softness.between(*STIFFNESS),
+            softness.network * softness.between(*_PINCHING),
+        )
+        slopes = scale * (1 - width - mean**2), scale * 2 * mean, scale * (1 - 1 / width), pinching
+        loss = scale * total * (mean**2 + (width - 1) ** 2) + pinching * sums[3]
+        return loss / count, [slope / count for slope in slopes]
 
     def _triplets(self, near: Surroundings, cutoff: float) -> tuple[Bonds, Array, Array]:
         """The bonds within `cutoff`, and the two rows of them that make each angle."""

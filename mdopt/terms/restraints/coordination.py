@@ -4,13 +4,19 @@ A smooth count can be met by five neighbours that each count 0.8, and has no pul
 are ranked instead: the nearest `count` are drawn inside the cutoff and all others are pushed out of it.
 """
 
+import itertools
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
 from mdopt.config.restraints import CoordinationConfig
 from mdopt.statistics.engine import Engine
 from mdopt.statistics.neighbours import Surroundings
 from mdopt.terms.judgement import Verdict
-from mdopt.terms.restraints.base import ShellRestraint, check_short_range, count_of, species_pair
-from mdopt.terms.softness import THERMAL, Softness
-from mdopt_kernels.shells import Ranking
+from mdopt.terms.restraints.base import Restraint, ShellRestraint, check_short_range, count_of, species_pair
+from mdopt.terms.softness import SHARP, THERMAL, Softness
+from mdopt_kernels.shells import Ranking, roles_of
 
 STIFFNESS = 1.0, 25 * THERMAL, 4.5 * THERMAL
 """Cold, warm and hot; the pairs below are cold and warm."""
@@ -23,6 +29,7 @@ _REACH = 1.6
 """In cutoffs. A neighbour any further away counts as missing."""
 _PUSH = 1.0, 0.25
 """In a melt an extra neighbour costs little, as bonds change partners by way of one too many."""
+_MOST_BONDS = 6  # with more, a structure is a packing, whose neighbours change freely
 
 
 class Coordination(ShellRestraint):
@@ -73,3 +80,26 @@ class Coordination(ShellRestraint):
         return [
             Verdict(self.name, met, False, text if met else f"{text}; {few:,} have fewer and {many:,} more")
         ]
+
+
+class Network(NamedTuple):
+    """Atoms that are bonded to each other, each to a known number."""
+
+    joins: np.ndarray
+    """(species, species) which may share a bond."""
+    counts: np.ndarray
+    """(species,) the bonds of each."""
+    cutoff: float
+
+
+def networks_of(restraints: Sequence[Restraint], species_count: int) -> list[Network]:
+    """One for each two coordinations that count the same bonds from both ends, or one that does so alone."""
+    rules = [each.need(SHARP) for each in restraints if isinstance(each, Coordination) and each.weight]
+    rules, found = [each for each in rules if 0 < each.wanted <= _MOST_BONDS], {}
+    for one, other in itertools.combinations_with_replacement(rules, 2):
+        if (one.centres, one.neighbours) == (other.neighbours, other.centres):
+            joins, counts = roles_of(one, species_count).looks, np.zeros(species_count, np.int64)
+            counts[list(one.centres)], counts[list(other.centres)] = one.wanted, other.wanted
+            cutoff = (one.reach + other.reach) / (2 * _REACH)
+            found[frozenset(one[:2])] = Network(joins | joins.T, counts, cutoff)
+    return list(found.values())
