@@ -60,7 +60,10 @@ def channel_of(first: Any, second: Any) -> Any:
 
 @dataclass(frozen=True, eq=False)
 class System:
-    """All that a pair search or a sum over wave vectors needs apart from the positions."""
+    """All that a pair search or a sum over wave vectors needs apart from the positions.
+
+    Its arrays are never changed in place, so a back end may remember what it found in them.
+    """
 
     box: np.ndarray
     """(D, D) float64, edge vectors as rows, D = 2 or 3; any orientation and handedness."""

@@ -1,6 +1,8 @@
 """From densities on wave vectors to the structure factor on each, and on to its means over shells."""
 
+import functools
 import math
+import operator
 
 import numpy as np
 
@@ -16,21 +18,27 @@ _ON_EDGE = 1 + 1e-12  # vectors that lie on an edge all count as above it, howev
 
 
 class StructureFactor:
-    """S = Re(ρ_A ρ_B*) / √(Σ_A w² Σ_B w²), for a pair of species or for all particles together."""
+    """S = Re(ρ_A ρ_B*) / √(Σ_A w² Σ_B w²). A and B are those of a `pair`, or else both all but the vacancies."""
 
     def __init__(self, engine: Engine, pair: tuple[str, str] | None, source: str) -> None:
         structure, self._xp, self._source = engine.structure, engine.backend.xp, source
-        self._pair = pair and (structure.number_of(pair[0], source), structure.number_of(pair[1], source))
+        atoms = tuple(map(structure.names.index, structure.atoms))
+        sides = [structure.numbers_of(name, source) for name in pair] if pair else [atoms, atoms]
+        self._rows = sides if engine.species_count > 1 else [(0,), (0,)]
+        self.is_square = sides[0] == sides[1]
+        """Whether A and B are the same particles, so that S is never negative."""
         weights = np.ones(structure.count) if structure.weights is None else structure.weights
-        sides = [weights[structure.types == each] for each in self._pair] if self._pair else [weights] * 2
-        self._norm = math.prod(math.sqrt(np.square(each).sum()) for each in sides)
-        self._mean_product = math.prod(float(each.sum()) for each in sides) / structure.space.volume
-        self.uncorrelated = float(not pair or pair[0] == pair[1])
-        """The mean S of independent uniform particles."""
+        in_first, in_second = (np.isin(structure.types, each) for each in sides)
+        members = weights[in_first], weights[in_second]
+        self._norm = math.prod(math.sqrt(np.square(each).sum()) for each in members)
+        self._mean_product = math.prod(float(each.sum()) for each in members) / structure.space.volume
         if not self._norm > 0:
             raise InputError(
                 f"{source}: the particles that it counts all have the weight 0. Check the weights."
             )
+        shared = float(np.square(weights[in_first & in_second]).sum())
+        self.uncorrelated = 1.0 if self.is_square else shared / self._norm
+        """The mean S of independent uniform particles."""
 
     @property
     def shot_noise(self) -> float:
@@ -41,20 +49,24 @@ class StructureFactor:
 
     def __call__(self, densities: Array) -> Reading:
         """(M,) from (species, M)."""
-        if self._pair:
-            first, second = (densities[each] for each in self._pair)
-        else:
-            first = second = densities[0] if len(densities) == 1 else densities.sum(axis=0)
+        first = _total(densities, self._rows[0])
+        second = first if self.is_square else _total(densities, self._rows[1])
 
         def pullback(slope: Array) -> Array:
-            if not self._pair:
+            if self.is_square and len(self._rows[0]) == len(densities):
                 return self._xp.broadcast_to(first * (slope * (2 / self._norm)), densities.shape)
             cotangent = self._xp.zeros(densities.shape, complex)
-            for own, other in zip(self._pair, (second, first), strict=True):
-                cotangent[own] += other * (slope / self._norm)
+            for rows, other in zip(self._rows, (second, first), strict=True):
+                pull = other * (slope / self._norm)
+                for row in rows:
+                    cotangent[row] += pull
             return cotangent
 
         return Reading((first.real * second.real + first.imag * second.imag) / self._norm, pullback)
+
+
+def _total(densities: Array, rows: tuple[int, ...]) -> Array:
+    return functools.reduce(operator.add, (densities[row] for row in rows))
 
 
 class WaveShells:

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from steps import counted
 
+import mdopt
 from mdopt.config.reading import read_config
 from mdopt.solve.fitting import Fit
 from mdopt.solve.phases.vibration import _LESSON
@@ -105,8 +106,20 @@ def test_a_step_of_a_crystal():
     [
         ("methanol", [], "temper", THERMAL[1]),
         ("nickel", ['restraint=[{kind="min_distance",distance=2}]'], "vibrate", THERMAL[1]),
-        ("stealthy", [], "coarse 1", RESTRAINED[1]),
+        ("stealthy", [], "coarse 1", DESCENT[1]),
     ],
 )
 def test_the_waits_of_steps_that_need_more_launches(example, overrides, phase, waits):
     assert_within((np.inf, waits), steps_of(Fit(load(example, *overrides)), phase, 3))
+
+
+def test_the_waits_of_a_spectrum_do_not_grow_with_poles_species_or_weights():
+    random, edges = np.random.default_rng(0), np.linspace(0.5, 2, 4)
+    particles = {"positions": 9 * random.random((300, 3)), "weights": random.uniform(1, 2, 300)}
+    shells = {"low": edges[:-1], "high": edges[1:], "y": np.ones((3, 3))}
+    config = {
+        "structure": particles | {"box": 9, "species": ["A", "B"] * 150, "length_unit": "none"},
+        "target": [shells | {"name": "p", "kind": "P(k)", "poles": [0, 2, 4], "pair": ["A", "A"]}],
+        "compute": {"device": "cuda"},
+    }
+    assert_within((np.inf, DESCENT[1]), steps_of(Fit(mdopt.load(config)), "coarse 1", 3))

@@ -41,7 +41,12 @@ def start_of(problem):
 
 
 def true_curve(kind, pair):
-    first, second = (WEIGHTS * (int(name) == SPECIES) for name in pair) if pair else (WEIGHTS, WEIGHTS)
+    sides = [int(name) == SPECIES for name in pair] if pair else [[1], [1]]
+    return curve_between(kind, *(WEIGHTS * sides))
+
+
+def curve_between(kind, first, second):
+    """The weights of each side are 0 for the particles that are not in it."""
 
     def values_of(orders):
         power = (density(POSITIONS, SKEWED, orders, first) * density(POSITIONS, SKEWED, -orders, second)).real
@@ -64,6 +69,20 @@ def test_the_model_and_loss_are_as_defined(backend, kind, pair):
     baseline = float(kind == "S(k)" and pair != ["3", "1"])
     loss = np.square(truth - 0.4).mean() / (baseline - 0.4) ** 2
     assert problem.value_and_grad(POSITIONS)[0] == pytest.approx(loss, 1e-9)
+
+
+@pytest.mark.parametrize("kind", ["S(k)", "P(k)"])
+@pytest.mark.parametrize("pair", [None, ["H", "H"], ["O", "H"], ["H_O", "H"]])
+def test_an_element_covers_its_sites_and_vacancies_do_not_count(kind, pair):
+    names = np.array(["H_O", "H_C", "O", "Va"])[np.arange(120) % 4]
+    structure = write_structure(POSITIONS, SKEWED, species=names.astype("S"), weights=WEIGHTS)
+    target = write_shells(EDGES, 0.4) | {"kind": kind} | ({"pair": pair} if pair else {})
+    problem = problem_of(structure, target, precision="double")
+    sides = [np.char.startswith(names, name) for name in pair] if pair else [names != "Va"] * 2
+    np.testing.assert_allclose(start_of(problem).model, curve_between(kind, *(WEIGHTS * sides)), 1e-10)
+    step = 1e-6 * np.random.default_rng(1).standard_normal(POSITIONS.shape)
+    ahead, behind = (problem.value_and_grad(POSITIONS + sign * step)[0] for sign in (1, -1))
+    assert (problem.value_and_grad(POSITIONS)[1] * step).sum() == pytest.approx((ahead - behind) / 2, 1e-5)
 
 
 @pytest.mark.parametrize("softness", [SHARP, Softness(BLURS[0])], ids=["final", "coarse"])

@@ -37,11 +37,13 @@ class CudaWaves:
         ]
         self._words = 1 if accuracy == "mixed" else 2
         self._one = 2.0 ** (_BITS - (count.bit_length() if self._words == 1 else 0))
+        self._known_units: tuple[Array, Array, list[float]] = None, None, []
+        """With the weights and species that they were found for, since finding them waits for the card."""
 
     def __call__(self, system: System, positions: Array) -> tuple[Array, WavePullback]:
         xp, mesh, (count, dimensions) = self._backend.xp, self._mesh, positions.shape
         with self._program.card.active():
-            units = [self._unit(system, species) for species in range(system.species_count)]
+            units = self._units(system)
             plan = {
                 "frame": np.pad(mesh.frame(system.box), ((0, 3 - dimensions), (0, 0))).ravel(),
                 **{"shape": mesh.shape, "dimensions": dimensions, "width": mesh.window.width},
@@ -74,13 +76,16 @@ class CudaWaves:
 
         return densities, pullback
 
-    def _unit(self, system: System, species: int) -> float:
+    def _units(self, system: System) -> list[float]:
         """Each species has its own, so that in fixed point a light one keeps its digits beside a heavy one."""
-        if system.weights is None:
-            return 1.0
-        return unit_of(
-            system.weights if system.species is None else system.weights * (system.species == species)
-        )
+        weights, species, count = system.weights, system.species, system.species_count
+        if weights is None:
+            return [1.0] * count
+        known = self._known_units
+        if known[0] is not weights or known[1] is not species or len(known[2]) != count:
+            units = [unit_of(weights if species is None else weights * (species == k)) for k in range(count)]
+            self._known_units = known = weights, species, units
+        return known[2]
 
     def _spread(self, inputs: tuple[Any, ...], count: int) -> Array:
         xp, shape, launch = self._backend.xp, self._mesh.shape, self._program.launch

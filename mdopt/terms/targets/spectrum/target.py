@@ -52,7 +52,7 @@ class Spectrum(Target):
         self._level = self._wanted[0] if self._has_monopole else np.ones(len(self._counts))
         self._check_sign(str(config.file))
 
-        spread = np.abs(self._level) if factor.uncorrelated else np.sqrt((1 + self._level**2) / 2)
+        spread = np.abs(self._level) if factor.is_square else np.sqrt((1 + self._level**2) / 2)
         self._noise = spread * np.sqrt(self._variances / self._counts)
         self.counting_noise = self._comparison(self._wanted + self._noise).rw
         self.working_bytes = working_bytes(rows.orders, engine.structure.count)
@@ -64,7 +64,7 @@ class Spectrum(Target):
         self._freedom = engine.structure.dimensions * max(engine.structure.count - 1, 1)
 
     def _check_sign(self, source: str) -> None:
-        if self._factor.uncorrelated and self._level[row := self._level.argmin()] < -_ROUNDED:
+        if self._factor.is_square and self._level[row := self._level.argmin()] < -_ROUNDED:
             remedy = "use fewer particles in this box" if self.kind == "P(k)" else "add 1 if it is S − 1"
             raise InputError(
                 f"{source}: {self.kind} is {self._table.y[0, row]:.4g} at k = {self._table.x[row]:.4g}, and these "
@@ -78,16 +78,15 @@ class Spectrum(Target):
     def enough(self, softness: Softness) -> float:
         return 0.0
 
-    def _means(self, values: Array) -> np.ndarray:
-        """(poles, rows) on the host, from each vector's S."""
+    def _means(self, *values: Array) -> np.ndarray:
+        """(values, poles, rows) from (M,) values on the wave vectors. One transfer brings them all to the host."""
+        backend = self._backend
         if self._row_of is None:
-            return self._backend.to_host(values)[None]
-        poles = [values * each for each in self._legendre] or [values]
-        sums = [
-            self._backend.to_host(self._backend.scatter_add(self._row_of, each, len(self._counts)))
-            for each in poles
-        ]
-        return np.array(sums) / self._counts + self._leak
+            return np.array([backend.to_host(each)[None] for each in values])
+        poles = [each * weights for each in values for weights in self._legendre] or values
+        sums = [backend.scatter_add(self._row_of, each, len(self._counts)) for each in poles]
+        found = backend.to_host(sums[0] if len(sums) == 1 else backend.xp.stack(sums))
+        return found.reshape(len(values), *self._leak.shape) / self._counts + self._leak
 
     def _spread(self, slope: np.ndarray) -> Array:
         """The adjoint of `_means`."""
@@ -113,7 +112,7 @@ class Spectrum(Target):
         """A function of each row's S, and how much each vector counts in that if not all alike."""
         shells, shares = self._rows.shells, None
         weights = self._counts * (shells.mean(shells.k**-2) if shells else self._table.x**-2)
-        if not (self._factor.uncorrelated and self._has_monopole):  # S has either sign, and no root
+        if not (self._factor.is_square and self._has_monopole):  # S has either sign, and no root
             flat = np.full(self._wanted.shape, self._scaling.offset)
             return residual_loss("squares", self._wanted, flat, (weights / self._variances) ** -0.5), None
         if shells and not self._poles and (silent := self._level <= 0).any():  # which asks each vector for 0
@@ -128,20 +127,21 @@ class Spectrum(Target):
         def score(value: Array) -> Score:
             densities, widen = select(value)
             s, to_densities = self._factor(densities)
-            means = self._means(s)
-            misfit, slope = loss(means if shares is None else self._means(s * shares))
+            means = self._means(s) if shares is None else self._means(s, s * shares)
+            misfit, slope = loss(means[-1])
 
             def pullback(factor: float) -> Array:
                 on_vectors = self._spread(factor * slope)
                 return widen(to_densities(on_vectors if shares is None else on_vectors * shares))
 
-            return Score(misfit, pullback, self._comparison(means))
+            return Score(misfit, pullback, self._comparison(means[0]))
 
         return score
 
     def compare(self, exact: ExactDensities) -> Comparison:
         rows = self._rows
-        found = self._comparison(self._means(self._factor(exact.on(rows.orders)).value))
+        (means,) = self._means(self._factor(exact.on(rows.orders)).value)
+        found = self._comparison(means)
         return found if rows.shells else replace(found, orders=rows.orders.T)
 
     def _comparison(self, s: np.ndarray) -> Comparison:
