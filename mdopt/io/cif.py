@@ -1,87 +1,39 @@
-"""CIF, parsed by gemmi. Each block with atoms in it is a frame."""
+"""Crystals from CIF. Each block with atoms in it is a frame."""
 
 import logging
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import cast
 
 import gemmi
 import numpy as np
-from ase.geometry import cell_to_cellpar
 
 from mdopt.errors import InputError
 from mdopt.io import cells, symmetry
 from mdopt.io.atom_names import announcement, element_of_label
+from mdopt.io.cif_blocks import CELL, Block, read_blocks
 from mdopt.io.frame import Frame, Request
-from mdopt.io.geometry import box_matrix, from_parameters, require_3d, upright
+from mdopt.io.geometry import box_matrix, from_parameters
 from mdopt.io.limits import check_particles
-from mdopt.io.rows import format_rows
-from mdopt.io.species import ATOMIC_NUMBERS, check_words, index_species
-from mdopt.io.text import read_text
+from mdopt.io.species import index_species
 from mdopt.model.crystal import FULL, UnitCell
-from mdopt.model.structure import Structure
 from mdopt.model.supercell import Supercell
 
 log = logging.getLogger(__name__)
 
-_CELL = "length_a", "length_b", "length_c", "angle_alpha", "angle_beta", "angle_gamma"
 _B_PER_U = 8 * np.pi**2
 _FORMULA_SLACK = 0.03  # as a share of each element: formulas round the occupancies
 _MOST_OPERATIONS = 1536  # those of the largest group, in a cell doubled along each edge
 
 
-class Block:
-    """A block's values by tag, in lower case and with `_` for the `.` of newer dictionaries."""
-
-    def __init__(self, block: gemmi.cif.Block, source: str) -> None:
-        self.source, self._block = source, block
-        tags = [
-            tag
-            for item in block
-            for tag in (item.loop.tags if item.loop else cast(tuple, item.pair or ())[:1])
-        ]
-        self._tags = {tag.lower().replace(".", "_")[1:]: tag for tag in tags}
-
-    def texts(self, *tags: str) -> list[str]:
-        """The values of the first of these tags that has any; "" stands for an unknown one."""
-        for tag in filter(self._tags.__contains__, tags):
-            values = [
-                gemmi.cif.as_string(value).strip() for value in self._block.find_values(self._tags[tag])
-            ]
-            if any(values := [value * (value not in ("?", ".")) for value in values]):
-                return values
-        return []
-
-    def text(self, *tags: str) -> str:
-        return next(iter(self.texts(*tags)), "")
-
-    def numbers(self, tag: str, count: int, default: float | None = None) -> np.ndarray:
-        """Without their uncertainties. Any that is unknown takes the default, or is refused."""
-        if not (texts := self.texts(tag)) and default is not None:
-            return np.full(count, float(default))
-        texts = texts or [""] * count
-        if len(texts) != count:
-            raise InputError(f"{self.source}: _{tag} has {len(texts)} values, not {count}. Correct its loop.")
-        values = np.empty(count)
-        for row, text in enumerate(texts):
-            parsed = cells.parse(text.partition("(")[0])
-            if (parsed is None and (text or default is None)) or (parsed and abs(parsed[0]) > 1e9):
-                found = f"is {text[:40]!r}" if text else "is missing"
-                place = f" in row {row + 1}" * (count > 1)
-                raise InputError(f"{self.source}: _{tag} {found}{place}. Give a number, as in 0.25.")
-            values[row] = parsed[0] if parsed else default
-        return values
-
-
 def read_unit_cell(path: str | Path, frame: int = -1) -> UnitCell:
     """The average structure in a CIF, which may have partly occupied and shared sites."""
-    (block,) = _blocks(Request(Path(path), frame))
+    (block,) = read_blocks(Request(Path(path), frame))
     return _unit_cell(block)
 
 
 def read(request: Request) -> Iterator[Frame]:
-    for block in _blocks(request):
+    for block in read_blocks(request):
         # mmCIF gives a model that is no crystal a cube of 1.
         if block.numbers("cell_length_a", 1, 1)[0] != 1 or not block.texts("atom_site_cartn_x"):
             cell = _unit_cell(block)
@@ -101,37 +53,9 @@ def read(request: Request) -> Iterator[Frame]:
         yield Frame(positions[rows], box, (names, types[rows]), unit="Angstrom", crystal=crystal)
 
 
-def _blocks(request: Request) -> list[Block]:
-    source = str(request.path)
-    text = cells.plain(read_text(request.path)).encode("ascii", "replace").decode()
-    # Files written by hand may lack the block's name, and the quotes around a value with spaces in it.
-    text = re.sub(r"""(?m)^([ \t]*_\S+[ \t]+)([^\s'"#]+(?:[ \t]+[^\s'"#_][^\s'"#]*)+)""", r"\1'\2'", text)
-    text = re.sub(
-        r"(?im)^[ \t\d]{0,20}[-+xyz\d/.]{1,20}(?:, ?[-+xyz\d/.]{1,20}){2}[ \t]*$",
-        lambda row: row[0].replace(", ", ","),
-        text,
-    )
-    try:
-        document = gemmi.cif.read_string("data_ " + text, check_level=0)
-    except (ValueError, RuntimeError) as error:
-        line = re.search(r":(\d+)", str(error))
-        raise InputError(
-            f"{source}{f', line {line[1]}' if line else ''}: this is not valid CIF. Check that the file is "
-            "complete, that every quote is closed, and that each row of a loop has a value for every tag."
-        ) from error
-    blocks = [Block(block, source) for block in document]
-    blocks = [block for block in blocks if block.texts("atom_site_fract_x", "atom_site_cartn_x")]
-    if not blocks:
-        raise InputError(f"{source} lists no atoms (_atom_site_fract_x). Check that it is the right file.")
-    chosen = request.select(len(blocks))
-    if len(blocks) > 1 == len(chosen):
-        log.info("%s: of its %d structures, frame %d is taken", source, len(blocks), chosen[0])
-    return [blocks[index] for index in chosen]
-
-
 def _unit_cell(block: Block) -> UnitCell:
     source = block.source
-    parameters = [block.numbers(f"cell_{name}", 1, 90 if "angle" in name else None)[0] for name in _CELL]
+    parameters = [block.numbers(f"cell_{name}", 1, 90 if "angle" in name else None)[0] for name in CELL]
     box = box_matrix(from_parameters(parameters), 3, source)
     if block.texts("atom_site_fract_x"):
         fractions = _coordinates(block, "fract")
@@ -285,23 +209,3 @@ def _check_formula(block: Block, cell: UnitCell) -> None:
             block.source, " ".join(f"{name}{count:.4g}" for name, count in found.items()),
             block.text("chemical_formula_sum")[:80], f" with Z = {units:g}" * bool(stated),
         )  # fmt: skip
-
-
-def write(structure: Structure, path: Path) -> str:
-    """In P 1, and not wrapped."""
-    require_3d(structure, path)
-    check_words(structure.names, path, "|".join([*ATOMIC_NUMBERS, "D"]))
-    box, rotation = upright(structure.box)
-    head = [
-        "data_mdopt",
-        *(f"_cell_{name} {value}" for name, value in zip(_CELL, cell_to_cellpar(box), strict=True)),
-        "_space_group_name_H-M_alt 'P 1'\n_space_group_IT_number 1",
-        "loop_\n_space_group_symop_operation_xyz\n'x, y, z'\nloop_",
-        *(
-            f"_atom_site_{tag}"
-            for tag in ("label", "type_symbol", "fract_x", "fract_y", "fract_z", "occupancy")
-        ),
-    ]
-    fractions, numbers = structure.positions @ rotation @ np.linalg.inv(box), np.arange(structure.count) + 1
-    rows = format_rows("{0}{1} {0} {2} {3} {4} 1\n", structure.species, numbers, *fractions.T)
-    return "\n".join([*head, rows])

@@ -81,3 +81,8 @@ class Request:
             return asked or groups[0]
         problem = "holds several groups of particles" if asked is None else f"has no group {self.group!r}"
         raise InputError(f"{self.path} {problem}. Set `group` (or --group) to one of: {', '.join(groups)}.")
+
+
+def forward_runs(chosen: range) -> list[range]:
+    """For a file that is read from its start: the frames of each pass through it."""
+    return [chosen] if chosen.step > 0 else [range(index, index + 1) for index in chosen]

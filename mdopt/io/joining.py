@@ -39,7 +39,7 @@ def join(sets: Sequence[tuple[str, Structure]], renamed: Mapping[str, str], sour
     positions = np.concatenate([part.positions for part in parts])
     return replace(
         first, positions=positions, names=names, types=np.concatenate(types), weights=weights,
-        columns=_shared_columns(parts, source),
+        columns=_shared_columns(parts, source), crystal=None,
     )  # fmt: skip
 
 

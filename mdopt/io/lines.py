@@ -11,7 +11,7 @@ import numpy as np
 
 from mdopt.errors import InputError
 from mdopt.io import cells
-from mdopt.io.frame import Frame, Request
+from mdopt.io.frame import Frame, Request, forward_runs
 from mdopt.io.limits import check_particles
 from mdopt.io.text import open_text
 
@@ -109,7 +109,7 @@ def trajectory(
         deque(lines.chunks(read_header(lines)[0]), maxlen=0)
 
     chosen = request.select(_count_frames(request, skip))
-    for run in [chosen] if chosen.step > 0 else [range(index, index + 1) for index in chosen]:
+    for run in forward_runs(chosen):
         with open_text(request.path) as stream:
             lines = Lines(stream, request.path)
             for index in range(run[-1] + 1):

@@ -11,7 +11,7 @@ import numpy as np
 
 from mdopt.errors import InputError
 from mdopt.io.atom_names import announcement, elements_of_atoms
-from mdopt.io.frame import Frame, Request
+from mdopt.io.frame import Frame, Request, forward_runs
 from mdopt.io.geometry import from_parameters
 from mdopt.io.species import index_species, is_element
 from mdopt.io.text import open_text
@@ -39,7 +39,7 @@ def _models(path: Path) -> Iterator[tuple[str, dict[int, str]]]:
 
 def read(request: Request) -> Iterator[Frame]:
     chosen = request.select(sum(1 for _ in _models(request.path)))
-    for run in [chosen] if chosen.step > 0 else [range(index, index + 1) for index in chosen]:
+    for run in forward_runs(chosen):
         for cell, records in islice(_models(request.path), run.start, run.stop, run.step):
             yield _frame(cell, records, request.path)
 

@@ -14,6 +14,7 @@ from mdopt.errors import InputError
 from mdopt.io import catalogues, cells, formats
 from mdopt.io.frame import Frame, Request
 from mdopt.io.lines import CHUNK, Lines
+from mdopt.io.roles import AXES, Roles, choose_roles, named_axes
 from mdopt.io.rows import as_text, read_columns
 from mdopt.io.table import Table, content, read_table
 from mdopt.io.text import open_text
@@ -35,7 +36,7 @@ def read(request: Request) -> Iterator[Frame]:
     names = catalogues.distinct(header or [""] * table.width)
     roles = _roles(table, names, bool(header), request)
     index = {role: names.index(name) for role, name in roles.items()}
-    numeric = [k for role, k in index.items() if role in (*catalogues.AXES, "weight")]
+    numeric = [k for role, k in index.items() if role in (*AXES, "weight")]
     others = [k for k in range(table.width) if request.carry or k == index.get("frame")]
     with open_text(request.path) as stream:
         lines = Lines(stream, request.path)
@@ -66,7 +67,7 @@ def _layout(head: list[str], request: Request) -> tuple[Table, list[str]]:
     path, kept = request.path, content(head)
 
     def place_of_x(names: list[str]) -> int | None:
-        known = [(request.columns or {}).get("x"), *(axes["x"] for axes in catalogues.named_axes(names))]
+        known = [(request.columns or {}).get("x"), *(axes["x"] for axes in named_axes(names))]
         return next(
             (names.index(str(name)) for name in known if name in names and not str(name).isdecimal()), None
         )
@@ -100,7 +101,7 @@ def _layout(head: list[str], request: Request) -> tuple[Table, list[str]]:
     return table, next((names for names in headers if place_of_x(names) is not None), table.names)
 
 
-def _roles(table: Table, names: list[str], has_header: bool, request: Request) -> catalogues.Roles:
+def _roles(table: Table, names: list[str], has_header: bool, request: Request) -> Roles:
     """Without names, the columns are perhaps a count and a species, the coordinates, and perhaps weights."""
     numeric = [k for k in range(table.width) if table.is_numeric(k)]
     widths = {name: int(k in numeric) for k, name in enumerate(names)}
@@ -108,7 +109,7 @@ def _roles(table: Table, names: list[str], has_header: bool, request: Request) -
         del numeric[0]
     asked, usual = request.columns or {}, [names[k] for k in numeric]
     weight = usual.pop() if len(usual) == 4 and not has_header and not asked else None
-    roles = catalogues.choose_roles(widths, request, usual)
+    roles = choose_roles(widths, request, usual)
     if weight:
         roles["weight"] = weight
         log.warning(
@@ -120,7 +121,7 @@ def _roles(table: Table, names: list[str], has_header: bool, request: Request) -
         for name, cell in zip(names[: names.index(roles["x"])], table.rows[0][1], strict=False)
         if cell and not widths[name]
     ]
-    if labels and not catalogues.named_axes(names) and not {"species", "x"} & set(asked):
+    if labels and not named_axes(names) and not {"species", "x"} & set(asked):
         roles.setdefault("species", labels[0])
     return roles
 
@@ -131,9 +132,7 @@ def _one_row_a_coordinate(head: list[str], path: Path) -> np.ndarray | None:
     starts = [line[:2000].replace(",", " ").split()[:10] for line in rows[:4]]
     if len(rows) not in (2, 3) or min(map(len, starts)) < 10 or not cells.is_number(starts[0][1]):
         return None
-    if any(map(cells.is_comment, head)) and catalogues.named_axes(
-        head[0].replace(",", " ").lstrip("#").split()
-    ):
+    if any(map(cells.is_comment, head)) and named_axes(head[0].replace(",", " ").lstrip("#").split()):
         return None
     try:
         return np.loadtxt(rows, delimiter="," if "," in rows[0] else None, comments=None, ndmin=2).T.copy()

@@ -24,6 +24,7 @@ from mdopt.io.hdf5 import (
     write_group,
 )
 from mdopt.io.limits import check_particles
+from mdopt.io.roles import has_positions
 from mdopt.io.species import index_species
 from mdopt.model.structure import UNNAMED, Column, Structure
 from mdopt.model.units import conversion
@@ -74,13 +75,13 @@ def _catalogue(file: h5py.File, node: Any, request: Request) -> Iterator[Frame]:
     """A dataset whose rows are particles, or a group with a dataset for each column."""
     columns = read_group(node) if isinstance(node, h5py.Group) else {}
     tables = [name for name, column in columns.items() if column.values.dtype.names]
-    if tables and not catalogues.has_positions(columns):
+    if tables and not has_positions(columns):
         node = member(node, replace(request, group=None).choose_group(tables))
     box = dataset(node.parent if isinstance(node, h5py.Dataset) else node, "box")
     if isinstance(node, h5py.Dataset):
         check_particles(node.size, where(node), 2 * node.dtype.itemsize)
         columns = catalogues.of_array(node[()], request)
-    elif not (columns and request.columns) and not catalogues.has_positions(columns):
+    elif not (columns and request.columns) and not has_positions(columns):
         missing = f"/{request.group.strip('/')}" if request.group else ""
         raise InputError(
             f"{request.path} has no dataset {missing}/positions, and is neither H5MD nor a Gadget snapshot; it "

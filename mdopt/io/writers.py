@@ -19,9 +19,9 @@ _WRITERS = {
     "xyz": "xyz.write",
     "lammps_data": "lammps_data.write",
     "gsd": "hoomd.write",
-    "pdb": "chemistry.write_pdb",
-    "cif": "cif.write",
-    "poscar": "chemistry.write_poscar",
+    "pdb": "ase_writers.write_pdb",
+    "cif": "cif_writers.write",
+    "poscar": "ase_writers.write_poscar",
     "rmc6f": "rmc6f.write",
 }
 _CATALOGUES = {
@@ -51,7 +51,7 @@ def write_structure(path: str | Path, structure: Structure) -> None:
         log.info("%s: the rows of vacancies are left out; .h5md and .rmc6f keep them", path)
         structure = structure.without_vacancies()
     if kind in _CATALOGUES:
-        structure = replace(structure, columns=catalogues.with_roles(structure))
+        structure = replace(structure, columns=catalogues.with_roles(structure, str(path)))
     elif (factor := conversion(structure.length_unit, "Angstrom")) is not None:  # what their readers expect
         positions, box = structure.positions * factor, structure.box * factor
         molecules = rescaled(structure.molecules, factor)

@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from mdopt.io import cells
+from mdopt.io.catalogues import with_weights
 from mdopt.io.frame import Frame, Request
 from mdopt.io.geometry import from_parameters, in_space
 from mdopt.io.lines import Lines, trajectory
@@ -152,9 +153,10 @@ def write(structure: Structure, path: Path) -> str:
     check_words(structure.names, path)
     positions, box = in_space(structure.positions, structure.box)
     properties = {"species": structure.species, "pos": positions}
-    properties |= {name: column.values for name, column in structure.columns.items()}
+    carried = structure.columns
     if structure.weights is not None:
-        properties["weight"] = structure.weights
+        carried = with_weights(carried, structure.weights, str(path))
+    properties |= {name: column.values for name, column in carried.items()}
     arrays = {name: as_text(values).reshape(structure.count, -1) for name, values in properties.items()}
     listed = ":".join(f"{name}:{_TYPES[each.dtype.kind]}:{each.shape[1]}" for name, each in arrays.items())
     comment = (

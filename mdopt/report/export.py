@@ -19,7 +19,7 @@ from mdopt.analysis.topology import Topology, measure_topology
 from mdopt.batch.standing import standing_of
 from mdopt.errors import InputError
 from mdopt.io.atomic import check_output, write_atomically
-from mdopt.io.average_cif import average_cif
+from mdopt.io.cif_writers import average_cif
 from mdopt.io.spreadsheets import as_csv
 from mdopt.report import potential
 from mdopt.report.study import Study, read_study

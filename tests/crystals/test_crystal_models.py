@@ -12,8 +12,8 @@ from ase.neighborlist import neighbor_list
 import mdopt
 from crystals import planted
 from mdopt.config.reading import validate
-from mdopt.io.average_cif import average_cif
 from mdopt.io.cif import read_unit_cell
+from mdopt.io.cif_writers import average_cif
 from mdopt.runs.preview import gradient_error
 from mdopt.solve.cell import box_gradient, stretched
 from mdopt.solve.problem import Problem

@@ -12,6 +12,7 @@ import pytest
 from astropy.io import fits
 from astropy.table import MaskedColumn, Table
 
+from mdopt import load as load_problem
 from mdopt.errors import InputError
 from mdopt.io.structures import read_structure
 from runs.small_fit import mdopt
@@ -266,3 +267,36 @@ def test_snapshots_and_atoms_have_columns_too():
 def test_a_row_of_totals_is_pointed_out(caplog):
     Path("a.csv").write_text("id,x,y\n1,1.5,2\n2,3,1\n3,2,4\nTotal,6.5,7\n")
     assert read_structure("a.csv", box=9).count == 4 and "the sum of the others" in caplog.text
+
+
+def two_weights():
+    Path("in.csv").write_text("x,y,z,weight,w_fkp,element\n1,2,3,1.5,0.25,OW\n4,5,6,2.5,0.75,HW\n")
+    return "convert", "in.csv", "--box", "10"
+
+
+def test_several_roles_may_be_none():
+    two_weights()
+    found = read_structure("in.csv", box=10, columns={"weight": "none", "species": "none"})
+    assert found.weights is None and found.names == ("X",) and found.positions[1].tolist() == [4, 5, 6]
+
+
+def test_a_column_named_weight_survives_other_weights_in_xyz():
+    mdopt(*two_weights(), "out.xyz", "--columns", "weight=w_fkp", "--types", "OW=O,HW=H")
+    arrays = ase.io.read("out.xyz").arrays
+    assert arrays["weight"].tolist() == [0.25, 0.75] and arrays["weight_input"].tolist() == [1.5, 2.5]
+
+
+def test_a_catalogue_that_would_be_read_back_otherwise_says_how_to_read_it():
+    assert "read it back" not in mdopt(*two_weights(), "plain.csv").stderr
+    said = mdopt(*two_weights(), "out.csv", "--columns", "weight=w_fkp", "--types", "OW=O,HW=H").stderr
+    assert '{ weight = "w_fkp" }' in said and '{ species = "species" }' in said
+    found = read_structure("out.csv", box=10, columns={"weight": "w_fkp", "species": "species"})
+    assert found.weights.tolist() == [0.25, 0.75] and found.names == ("O", "H")
+
+
+def test_a_crystal_joined_with_other_atoms_can_be_repeated():
+    ase.io.write("host.cif", host := ase.build.bulk("Ni", cubic=True))
+    ase.io.write("guest.xyz", ase.Atoms("H", [host.cell.sum(axis=0) / 2], cell=host.cell, pbc=True))
+    structure = {"file": ["host.cif", "guest.xyz"], "repeat": [3, 3, 3]}
+    problem = load_problem({"structure": structure, "target": [{"x": [1, 2, 3], "y": [0, 2, 1]}]})
+    assert problem.structure.composition == {"Ni": 108, "H": 27}
