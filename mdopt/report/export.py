@@ -144,13 +144,6 @@ def _targets(record: Record) -> Iterator[tuple[str, Rows]]:
             columns["pole"] = np.array(curve.poles)[:, None]
             columns = dict(zip(columns, map(np.ravel, np.broadcast_arrays(*columns.values())), strict=True))
         yield f"targets/{name}", _columns(columns)
-    for name, (_, edges, before, after, error) in record.changes.items():
-        yield (
-            f"changes/{name}",
-            _columns(
-                {"low": edges[:-1], "high": edges[1:], "before": before, "after": after, "error": error}
-            ),
-        )
 
 
 def _coordination(geometry: Geometry) -> Rows:

@@ -98,10 +98,11 @@ def test_it_is_checked_resumed_reported_and_exported(tmp_path, start):
     table = np.genfromtxt("tables/targets/xi.csv", delimiter=",", names=True)
     assert table["pole"].tolist() == np.repeat(POLES, 6).tolist()
     np.testing.assert_allclose(table["model"], TRUTHS["xi"](end).ravel(), atol=1e-8)
-    table = np.genfromtxt("tables/changes/xi.csv", delimiter=",", names=True)
-    edges = np.append(table["low"], table["high"][-1])
-    for column, positions in zip(("before", "after"), frames(), strict=True):
-        np.testing.assert_allclose(table[column], multipoles(positions, SIDE, edges)[0], atol=1e-8)
+    with h5py.File("small.h5md") as file:
+        change = file["mdopt/targets/xi/change"]
+        for name, positions in zip(("before", "after"), frames(), strict=True):
+            truth = multipoles(positions, SIDE, change["edges"][()])[0]
+            np.testing.assert_allclose(change[name], truth, atol=1e-8)
     small_fit.mdopt("report", "small.h5md")
     assert all(
         text in Path("small.html").read_text() for text in ("xi, l = 4", "P, l = 2", "Before and after")
