@@ -150,6 +150,11 @@ WavePullback: TypeAlias = Callable[[Array], Array]
 """From the complex cotangent c of densities ρ to the (N, D) float64 gradient of Re Σ c* ρ."""
 
 
+def periods_of(orders: np.ndarray) -> np.ndarray:
+    """(D,): orders with a common factor, such as a supercell's reflections, need a mesh over one period only."""
+    return np.maximum(np.gcd.reduce(orders, axis=0), 1)
+
+
 class Waves(Protocol):
     """Sums over a fixed set of M wave vectors k = 2π · box⁻¹ · order, for any box."""
 

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 from scipy.fft import next_fast_len
 
-from mdopt_kernels.interface import Accuracy, Array
+from mdopt_kernels.interface import Accuracy, Array, periods_of
 from mdopt_kernels.window import WINDOWS
 
 _CROWDED = 8  # particles for each mesh point: with more, float32 sums lose the waves beside the mean density
@@ -34,8 +34,7 @@ class Mesh:
 
     def __init__(self, orders: np.ndarray, count: int, accuracy: Accuracy) -> None:
         self.window, self._axes = WINDOWS[accuracy], [0, 2] if orders.shape[1] == 2 else [0, 1, 2]
-        # Orders with a common factor, such as a supercell's reflections, need a mesh over one period only.
-        self._periods = np.maximum(np.gcd.reduce(orders, axis=0), 1)
+        self._periods = periods_of(orders)
         # A real mesh's spectrum has the orders with z ≥ 0. Each of the others is the conjugate of its opposite.
         signs = np.where(orders[:, -1] < 0, -1, 1)
         columns = [signs * column // period for column, period in zip(orders.T, self._periods, strict=True)]

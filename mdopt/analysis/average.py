@@ -152,17 +152,13 @@ def _bonds(
     found = defaultdict[int, list[np.ndarray]](list)
     for u, species in zip(shifts, types, strict=True):
         low, high = np.sort([species[one], species[other]], axis=0)
-        kinds, apart = (
-            (shells * size + low) * size + high,
-            np.linalg.norm(vectors + u[other] - u[one], axis=1),
-        )
+        kinds = (shells * size + low) * size + high
+        apart = np.linalg.norm(vectors + u[other] - u[one], axis=1)
         for kind in np.unique(kinds).tolist():
             found[kind].append(np.array([between, apart])[:, kinds == kind])
     for kind in sorted(found):
-        pair, (ideal, true) = (
-            (first.names[kind // size % size], first.names[kind % size]),
-            np.hstack(found[kind]),
-        )
+        pair = first.names[kind // size % size], first.names[kind % size]
+        ideal, true = np.hstack(found[kind])
         if VACANCY not in pair:
             per_cell = len(true) / len(types) / crystal.copies
             yield BondLength(

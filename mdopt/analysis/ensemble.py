@@ -29,17 +29,14 @@ class Ensemble:
 
     def assess(self) -> Assessment:
         """Each frame is counted only once, however often this is asked."""
-        demands, frames, to_device = (
-            self._demands,
-            list(self.frames.values()),
-            self._demands.engine.backend.to_device,
-        )
+        demands = self._demands
+        frames = list(self.frames.values())
+        to_device = self._demands.engine.backend.to_device
         for number in range(len(self._singly), len(frames)):
             at = demands.engine.placed(to_device(frames[number]))
             left = (overlap(demands, to_device(frames[number - 1]), at.positions),) if number else ()
-            if (
-                self._sites and self._changes
-            ):  # its atoms never leave their places, and its frames share no history
+            # A crystal's atoms never leave their places, and its frames share no history.
+            if self._sites and self._changes:
                 box, types = self._changes[list(self.frames)[number]]
                 at, left = replace(at, box=box, types=to_device(types)), ()
                 at = replace(at, mean_squares=self._sites.mean_squares(at))
@@ -56,10 +53,8 @@ class Ensemble:
 
 def _mean(curves: Sequence[Comparison]) -> Comparison:
     """Of a target's models and fitted parameters. The worst bin is the worst of any frame."""
-    keys, models = (
-        dict.fromkeys(key for each in curves for key in each.fitted),
-        np.array([each.model for each in curves]),
-    )
+    keys = dict.fromkeys(key for each in curves for key in each.fitted)
+    models = np.array([each.model for each in curves])
     return replace(
         curves[0],
         model=models.mean(axis=0),

@@ -7,21 +7,15 @@ import numpy as np
 
 from mdopt.model.structure import Structure
 
-_VOXEL, _MOST_VOXELS = (
-    0.4,
-    2**24,
-)  # in spacings, about a third of a small cavity; a larger box gets larger ones
+_VOXEL = 0.4  # in spacings, about a third of a small cavity
+_MOST_VOXELS = 2**24  # a larger box gets larger ones
 _CAVITY_BLUR = 0.55  # in spacings: the density so blurred is lowest in the widest cavities
 _WAVE_BLUR = 1.5  # in spacings: this leaves only what is longer than the shells of neighbours
-_CANDIDATES, _MOST_DISTANCES = (
-    100,
-    3e7,
-)  # cavities that are measured; fewer if each has many particles to look at
+_CANDIDATES = 100  # cavities that are measured
+_MOST_DISTANCES = 3e7  # fewer are measured if each has many particles to look at
 _AROUND = 80  # particles around each, among which are those that bound it
-_CLIMBS, _SLOWING = (
-    20,
-    0.8,
-)  # moves of each centre, and the factor on their length: from half a voxel to 1/170
+_CLIMBS = 20  # moves of each centre
+_SLOWING = 0.8  # the factor on their length, which takes it from half a voxel to 1/170
 
 
 class Unevenness(NamedTuple):
@@ -33,14 +27,10 @@ class Unevenness(NamedTuple):
 
 def unevenness(structure: Structure) -> Unevenness:
     box, spacing, dimensions = structure.box, structure.space.spacing, structure.dimensions
-    inverse, voxel = (
-        np.linalg.inv(box),
-        max(_VOXEL * spacing, (structure.space.volume / _MOST_VOXELS) ** (1 / dimensions)),
-    )
-    fractions, shape = (
-        np.einsum("nd,dk->nk", structure.positions, inverse),
-        np.ceil(np.linalg.norm(box, axis=1) / voxel).astype(int),
-    )
+    inverse = np.linalg.inv(box)
+    voxel = max(_VOXEL * spacing, (structure.space.volume / _MOST_VOXELS) ** (1 / dimensions))
+    fractions = np.einsum("nd,dk->nk", structure.positions, inverse)
+    shape = np.ceil(np.linalg.norm(box, axis=1) / voxel).astype(int)
     cells = np.ravel_multi_index(tuple(np.floor(fractions * shape).astype(int).T), tuple(shape), "wrap")
     spectrum = np.fft.rfftn(np.bincount(cells, minlength=shape.prod()).reshape(shape))
     orders = np.meshgrid(

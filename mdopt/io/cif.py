@@ -26,9 +26,9 @@ _FORMULA_SLACK = 0.03  # as a share of each element: formulas round the occupanc
 _MOST_OPERATIONS = 1536  # those of the largest group, in a cell doubled along each edge
 
 
-def read_unit_cell(path: str | Path, frame: int = -1) -> UnitCell:
+def read_unit_cell(path: str | Path) -> UnitCell:
     """The average structure in a CIF, which may have partly occupied and shared sites."""
-    (block,) = read_blocks(Request(Path(path), frame))
+    (block,) = read_blocks(Request(Path(path)))
     return _unit_cell(block)
 
 
@@ -190,9 +190,8 @@ def _formula(block: Block) -> dict[str, float]:
 
 def _check_formula(block: Block, cell: UnitCell) -> None:
     formula, found = _formula(block), cell.composition
-    if (
-        not formula or {name: round(count, 2) for name, count in found.items()} == formula
-    ):  # pymatgen gives the formula of the whole cell, whatever Z is
+    # pymatgen gives the formula of the whole cell, whatever Z is.
+    if not formula or {name: round(count, 2) for name, count in found.items()} == formula:
         return
     if "D" in found and "D" not in formula:
         found["H"] = found.get("H", 0) + found.pop("D")

@@ -195,10 +195,8 @@ def write(structure: Structure, path: Path) -> str:
     box, rotation = upright(structure.box)
     positions, box = in_space(structure.positions @ rotation, box)
     (a, _, _), (xy, b, _), (xz, yz, c) = box.tolist()
-    masses, unit = (
-        standard_masses(),
-        f", length_unit = {structure.length_unit}" * (not structure.unit_assumed),
-    )
+    masses = standard_masses()
+    unit = f", length_unit = {structure.length_unit}" * (not structure.unit_assumed)
     bonds = all_bonds(structure)
     kinds, bond_types = np.unique(np.sort(structure.types[bonds]), axis=0, return_inverse=True)
     head = [

@@ -34,9 +34,12 @@ def read_pair_tables(path: Path) -> dict[str, PairTable]:
     lines = (
         (number, words) for number, line in enumerate(text, 1) if (words := line.partition("#")[0].split())
     )
-    found = {
-        words[0]: _section(lines, f"{path}, table {words[0]!r} from line {number}") for number, words in lines
-    }
+    found: dict[str, PairTable] = {}
+    for number, (keyword, *_) in lines:
+        source = f"{path}, table {keyword!r} from line {number}"
+        if keyword in found:  # LAMMPS's pair_write appends to a file that exists
+            raise InputError(f"{source}: an earlier table has that keyword too. Keep one of them.")
+        found[keyword] = _section(lines, source)
     if not found:
         raise InputError(f"{path} holds no table. Write one for each pair, as for LAMMPS's pair_style table.")
     return found

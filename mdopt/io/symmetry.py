@@ -30,9 +30,8 @@ def parse_operation(text: str, source: str) -> np.ndarray:
     operation, parts = np.zeros((3, 4)), "".join(text.lower().split()).split(",")
     for row, part in zip(operation, parts, strict=False):
         for sign, number, below, axis, bare in re.findall(_TERM, part):
-            row["xyz".find(axis or bare) if axis or bare else 3] += float(sign + (number or "1")) / int(
-                below or 1
-            )
+            column = "xyz".find(axis or bare) if axis or bare else 3
+            row[column] += float(sign + (number or "1")) / int(below or 1)
     if (
         len(parts) != 3
         or re.sub(f"{_TERM}|,", "", ",".join(parts))
@@ -130,9 +129,8 @@ def _orbit(place: np.ndarray, operations: np.ndarray, box: np.ndarray) -> tuple[
 def _pairs_within(cell: UnitCell, distance: float) -> tuple[np.ndarray, np.ndarray]:
     """Rows i < j that are so near, across the faces too. Each row is compared with its nearest few."""
     count, wrapped = len(cell.fractions), np.round(cell.fractions, 14) % 1
-    widths = 1 / np.linalg.norm(
-        np.linalg.inv(cell.box), axis=0
-    )  # a step across them is no longer than in space
+    # A step across these widths is no longer than in space.
+    widths = 1 / np.linalg.norm(np.linalg.inv(cell.box), axis=0)
     tree = KDTree(wrapped * widths, boxsize=widths)
     nearest = tree.query(tree.data, 8, p=np.inf, distance_upper_bound=distance)[1]
     first, rank = np.nonzero((nearest > np.arange(count)[:, None]) & (nearest < count))

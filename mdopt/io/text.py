@@ -50,9 +50,8 @@ def open_text(path: str | Path, shown_by: int = _HEAD) -> Iterator[TextIO]:
         ):
             stream = io.BufferedReader(unpacked, shown_by)  # type: ignore[type-var]
             head = stream.peek(shown_by)
-            whole = next(
-                (n for n in range(shown_by - 4, 0, -4) if head[n : n + 1].isascii()), None
-            )  # characters
+            # Cut between characters, or a sound encoding would seem broken.
+            whole = next((n for n in range(shown_by - 4, 0, -4) if head[n : n + 1].isascii()), None)
             readings = from_bytes(head[:whole], cp_isolation=list(_ENCODINGS), threshold=math.inf)
             texts = [each for each in readings if "\0" not in str(each)[:512]]
             if (match := min(texts, key=lambda each: _ENCODINGS[each.encoding], default=None)) is None:

@@ -102,11 +102,9 @@ def radial_gradients(
     if not further:
         return Gradients(gradient)
 
-    positions, weights, inverse = (
-        particles.host_positions(),
-        _weights(particles),
-        np.linalg.inv(particles.system.box),
-    )
+    positions = particles.host_positions()
+    weights = _weights(particles)
+    inverse = np.linalg.inv(particles.system.box)
     by_box, by_weight = np.zeros((dimensions, dimensions)), np.zeros(count)
 
     def add(pulls: Pulls) -> None:

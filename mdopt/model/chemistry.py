@@ -12,9 +12,8 @@ _IN_ALLOYS = {"B", "C", "Si", "P", "Ge", "As", "Sb", "Te", "S"}
 _POLAR = 1.0  # in Pauling's electronegativity: without a metal, a smaller difference makes a covalent network
 _MOST_IMBALANCE = 0.15  # of the anions' charge: enough for a mixed valence, as in Fe₃O₄
 _OCTAHEDRAL = 0.414  # Pauling's ratio of radii, below which a cation has four neighbours or fewer
-_TO_CRYSTAL = (
-    0.14  # Shannon's crystal radii, which are nearer to the ions' real sizes, move this to the cation
-)
+_TO_CRYSTAL = 0.14
+"""Shannon's crystal radii, which are nearer to the ions' real sizes, move this to the cation."""
 _CLOSE_PACKED = 0.7405  # the share of a metal's volume that its spheres fill
 _NEIGHBOURS = {"II": 2, "III": 3, "IV": 4, "V": 5, "VI": 6, "VII": 7, "VIII": 8}
 

@@ -25,10 +25,10 @@ from mdopt.terms.targets.catalogue.change import Change
 Status = Literal["running", "interrupted", "finished"]
 Command = Literal["fit", "sample"]
 
-_ARRAYS, _FIGURES = (
-    ("x", "reference", "model", "baseline", "error", "models", "orders", "measured", "noise", "whitening"),
-    ("worst_bin", "counting_noise"),
-)
+_ARRAYS = (
+    "x", "reference", "model", "baseline", "error", "models", "orders", "measured", "noise", "whitening",
+)  # fmt: skip
+_FIGURES = ("worst_bin", "counting_noise")
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -76,10 +76,8 @@ def write_record(file: h5py.File, record: Record, names: Sequence[str]) -> None:
         format_version=FORMAT_VERSION, command=record.command, status=record.status, stage=record.stage
     )
     ours.attrs.update(stop_reason=record.stop_reason, evaluations=record.evaluations, seconds=record.seconds)
-    ours["summary"], ours["overlaps"] = (
-        record.summary.encode(errors="replace").decode(),
-        np.array(record.overlaps, float),
-    )
+    ours["summary"] = record.summary.encode(errors="replace").decode()
+    ours["overlaps"] = np.array(record.overlaps, float)
     documents = {
         "config": record.provenance.config,
         "inputs": record.provenance.hashes,

@@ -39,10 +39,8 @@ def _search(
         return engine.search(at, cutoff, precision).along(sight), None
     squeeze = min(2.0 ** round(math.log2(cutoff / (math.sqrt(2) * sight.depth))), _MOST_STRETCH)
     factors = np.where(np.arange(3) == sight.axis, squeeze, 1)
-    on_device, sight = (
-        engine.backend.to_device(factors),
-        Sight(sight.axis, *(squeeze * each for each in sight[1:])),
-    )
+    on_device = engine.backend.to_device(factors)
+    sight = Sight(sight.axis, *(squeeze * each for each in sight[1:]))
     at = replace(at, positions=at.positions * on_device, box=at.box * factors)
     return engine.search(at, sight.reach(cutoff), precision).along(sight), on_device
 

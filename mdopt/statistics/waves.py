@@ -15,7 +15,7 @@ from mdopt.model.configuration import Configuration
 from mdopt.statistics.base import Reading
 from mdopt.statistics.engine import Engine
 from mdopt_kernels.direct import DirectWaves
-from mdopt_kernels.interface import Accuracy, Array, Backend, Waves
+from mdopt_kernels.interface import Accuracy, Array, Backend, Waves, periods_of
 
 _MOST_POINTS = 2**32
 _PER_POINT, _PER_ORDER, _PER_PARTICLE = 16, 250, 60  # bytes at the peak, measured
@@ -37,13 +37,8 @@ def check_mesh(highest: np.ndarray, source: str) -> None:
         )
 
 
-def _periods(orders: np.ndarray) -> np.ndarray:
-    """(D,): orders with a common factor need a mesh over only that part of the box."""
-    return np.maximum(np.gcd.reduce(orders, axis=0), 1)
-
-
 def _highest(orders: np.ndarray) -> np.ndarray:
-    return np.abs(orders).max(axis=0, initial=0) // _periods(orders)
+    return np.abs(orders).max(axis=0, initial=0) // periods_of(orders)
 
 
 def working_bytes(orders: np.ndarray, count: int) -> float:
@@ -69,7 +64,7 @@ class Densities:
     def __init__(self, engine: Engine, needs: Sequence[np.ndarray]) -> None:
         groups: dict[bytes, dict[bytes, np.ndarray]] = {}
         for orders in needs:
-            groups.setdefault(_periods(orders).tobytes(), {})[orders.tobytes()] = orders
+            groups.setdefault(periods_of(orders).tobytes(), {})[orders.tobytes()] = orders
         self._engine, self._size = engine, 0
         self._columns: list[tuple[np.ndarray, slice]] = []
         self._meshes: list[tuple[Waves, slice]] = []

@@ -54,10 +54,8 @@ def eager(evaluate: Evaluate, shapes: Shapes) -> Operator:
 
     def backward(*arguments: Any) -> tuple[Tensor, ...]:
         inputs, (kinds, box, weights, *given) = Inputs(*arguments[:_TENSORS]), arguments[_TENSORS:]
-        arrays, cotangents = (
-            Inputs(*map(to_array, inputs)),
-            [to_array(each) for each in given if each is not None],
-        )
+        arrays = Inputs(*map(to_array, inputs))
+        cotangents = [to_array(each) for each in given if each is not None]
         found = zip(
             batches.backward(evaluate, arrays, kinds, cotangents, box, weights), _like(inputs), strict=True
         )

@@ -82,3 +82,11 @@ def test_a_faulty_table_is_refused(tmp_path, text, message):
     (tmp_path / "pairs.table").write_text(text)
     with pytest.raises(InputError, match=message):
         salt(tmp_path, prior={"table": "pairs.table", "temperature": 1000})
+
+
+def test_a_keyword_given_twice_is_refused(tmp_path):
+    """LAMMPS would take the first, which after a second `pair_write` is the outdated one."""
+    section = "Ar-Ar\nN 4\n\n" + "".join(f"{k} {k}.0 {1 / k} 0\n" for k in range(1, 5))
+    (tmp_path / "pairs.table").write_text(2 * section)
+    with pytest.raises(InputError, match=r"'Ar-Ar' from line 8: an earlier table"):
+        read_pair_tables(tmp_path / "pairs.table")

@@ -33,9 +33,8 @@ _ION_SIZES = {
 """In Å, in place of the atoms' radii: about those of the force fields for ions in water."""
 # Of two radii, and in eV: Lennard-Jones's wall is so soft that data with flaws can press two carbons into it.
 _CARBON_CONTACT, _CARBON_STIFFNESS = 0.94, 60.0
-_SOFT_BONDS = (
-    0.93  # on Coulomb's law: our bonds stretch in the field more than a force field's, and so bind more
-)
+_SOFT_BONDS = 0.93
+"""On Coulomb's law: our bonds stretch in the field more than a force field's, and so bind more."""
 _REACH = 7.5  # in Å: two shells of small molecules
 _MOST_SITES = 16  # each pair of them has a channel, so similar charges are pooled until there are no more
 
@@ -122,10 +121,8 @@ class _OwnPass(ArrayRestraint):
 def _charges_and_sizes(structure: Structure, angstrom: float) -> tuple[np.ndarray, np.ndarray]:
     """(N,) of each. A polar hydrogen has no size of its own."""
     elements, types = [element_of(name) or "" for name in structure.names], structure.types
-    charges, is_alone = (
-        np.array([float(ion_charge(each)) for each in elements])[types],
-        np.ones(len(types), bool),
-    )
+    charges = np.array([float(ion_charge(each)) for each in elements])[types]
+    is_alone = np.ones(len(types), bool)
     sizes = np.nan_to_num(van_der_waals_radii(structure.names, structure.length_unit))[types]
     for kind, atoms in atoms_by_template(structure):
         found = kind.charges

@@ -9,9 +9,8 @@ from mdopt.terms.priors.base import PairPrior, Tuning, listed
 
 COULOMB = 14.399645
 """e² / 4πε₀ in eV Å."""
-_COUPLING = (
-    40.0  # in kT: the attraction of two touching ions in a molten salt, somewhat above its melting point
-)
+_COUPLING = 40.0
+"""In kT: the attraction of two touching ions in a molten salt, somewhat above its melting point."""
 _EXPONENT = 8  # of the repulsion: Born's, for ions like argon
 _REPULSION = 1.5  # in kT at contact, for each _COUPLING: rock salt is then in balance
 _SCREENING = 2.0  # the damping parameter times the cutoff: longer waves of charge are left to the data

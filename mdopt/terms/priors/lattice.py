@@ -69,10 +69,8 @@ class LatticePrior:
         sizes = np.rint(np.log(np.round(np.linalg.norm(vectors, axis=1), 4)) / _ALIKE)
         keys = np.column_stack([np.sort([species[first], species[second]], axis=0).T, sizes])
         kinds = np.unique(keys, axis=0, return_inverse=True)[1].ravel().astype(np.int64)
-        self._counts, self._is_bonded = (
-            np.bincount(kinds),
-            np.isin(np.arange(len(stated)), crystal.sites[first]),
-        )
+        self._counts = np.bincount(kinds)
+        self._is_bonded = np.isin(np.arange(len(stated)), crystal.sites[first])
         self._is_bonded[crystal.sites[second]] = True
         self._kinds, self._ends = self._backend.to_device(kinds), np.column_stack([first, second])
         self._contacts = Contacts(sites, self._ends)

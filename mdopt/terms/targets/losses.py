@@ -13,9 +13,8 @@ log = logging.getLogger(__name__)
 Map = Callable[[np.ndarray], np.ndarray]
 Loss = Callable[[np.ndarray], tuple[float, np.ndarray]]
 """From a model to the loss and its derivative."""
-_LEAST_COUNT = (
-    0.1  # negative weights can take a count below zero; from here a tangent continues the logarithm
-)
+_LEAST_COUNT = 0.1
+"""Negative weights can take a count below zero; from here a tangent continues the logarithm."""
 _ABSURD = 0.01  # of the median error: a row with less is padding, and would outweigh 10,000 others
 
 

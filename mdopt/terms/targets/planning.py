@@ -41,9 +41,8 @@ def plan_catalogue(
             and (other is None or (other.counting.per_pair * shape.counting.per_pair).any())
         ]
         target.shape = shape = replace(shape, alone=not rivals)
-        if not jumps and all(
-            _rank(other) < _rank(shape) for other in rivals
-        ):  # jumps draw pairs from everywhere
+        # Jumps draw pairs from everywhere, and need no dip.
+        if not jumps and all(_rank(other) < _rank(shape) for other in rivals):
             target.shape = shape.with_dip(2 * tether.max_displacement if tether else np.inf, kept)
     return bool(jumps)
 

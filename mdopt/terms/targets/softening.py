@@ -9,10 +9,8 @@ from mdopt.statistics.smoothing import TAIL
 SOFTEST = 1 / 6  # of a bin: three widths from each edge then meet in its middle
 _HARDEST = 1 / 50  # of a bin: harder edges would need a finer grid, and gain nothing
 FINEST_BLUR = 1.5  # in widths of the final edges, which hide any less
-_PIECES, _ROUNDS = (
-    16,
-    20,
-)  # for each bin of a smooth curve, and to match its means: both to far below the noise
+_PIECES = 16  # for each bin of a smooth curve, which then errs by far less than the noise
+_ROUNDS = 20  # to match its means as well as that
 _EDGE_BIAS = 0.1  # a soft edge of this · r · count^−¼ biases the count by a hundredth of √count
 _DEEPEST = 100  # a first bin from 0 is taken to begin this many times below its end
 _LEAST_G = 1e-3  # stands for an empty bin, whose logarithm is needed

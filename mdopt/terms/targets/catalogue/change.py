@@ -5,13 +5,12 @@ from typing import NamedTuple
 import numpy as np
 
 from mdopt.model.configuration import Configuration
-from mdopt.terms.targets.catalogue.curve import PIECES, subdivided
+from mdopt.terms.targets.catalogue.curve import PARTS, PIECES, subdivided
 from mdopt.terms.targets.catalogue.shape import Shape
 
 FURTHEST = 2.2
 """In last edges: two points drawn to a third are at most two apart."""
 _PAST_DIP = 1.4  # of the end of a long dip: the change is measured this far
-_PARTS = 4  # of each fitted bin
 _BINS_BEYOND = 24  # each a twentieth of the last edge, in which a trench would show
 
 
@@ -41,7 +40,7 @@ class Change(NamedTuple):
 
 def measure_change(shape: Shape, at: Configuration) -> Change:
     """From the start, by exact counts."""
-    counting, edges = shape.counting, subdivided(shape.bins)[:: PIECES // _PARTS]
+    counting, edges = shape.counting, subdivided(shape.bins)[:: PIECES // PARTS]
     furthest = min(max(FURTHEST * shape.last, _PAST_DIP * shape.end), shape.half_box)
     if furthest > shape.last * (1 + 1 / _BINS_BEYOND):
         edges = np.append(edges, np.linspace(shape.last, furthest, _BINS_BEYOND + 1)[1:])

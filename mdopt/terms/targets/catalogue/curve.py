@@ -7,10 +7,11 @@ from mdopt.model.space import ball_volume
 
 PIECES = 64
 """Of each bin. Taking a piece's pairs to lie at its middle then errs by far less than their noise."""
+PARTS = 4
+"""Of each bin, in which exact counts show whether the pairs inside it are smooth."""
 _ROUNDS = 30  # to match the bins' means; each leaves about a quarter of the miss
-_WEAK = (
-    0.02  # a ξ below this is interpolated as it is, and one above by its logarithm, which suits power laws
-)
+_WEAK = 0.02
+"""A ξ below this is interpolated as it is, and one above by its logarithm, which suits power laws."""
 
 
 def subdivided(bins: Bins) -> np.ndarray:

@@ -4,11 +4,10 @@ import numpy as np
 
 from mdopt.model.configuration import Configuration
 from mdopt.statistics.engine import lengths
-from mdopt.terms.targets.catalogue.curve import PIECES, subdivided
+from mdopt.terms.targets.catalogue.curve import PARTS, PIECES, subdivided
 from mdopt.terms.targets.catalogue.shape import Shape
 from mdopt_kernels.interface import channel_of
 
-_PARTS = 4  # of each bin, to keep the pairs inside it smooth
 _ANY_DISTANCE = 0.05  # of the largest want: every cell gets some offers, as a jump changes all of them
 
 
@@ -18,9 +17,9 @@ class Ledger:
     def __init__(self, shape: Shape, weight: float) -> None:
         self._counting = counting = shape.counting
         self._intervals, pieces = shape.bins.intervals, subdivided(shape.bins)
-        self._edges, self.reach = pieces[:: PIECES // _PARTS], counting.reach(shape.last)
+        self._edges, self.reach = pieces[:: PIECES // PARTS], counting.reach(shape.last)
         wanted = (
-            (shape.curve * counting.volumes(pieces)).reshape(len(shape.g), -1, PIECES // _PARTS).sum(axis=2)
+            (shape.curve * counting.volumes(pieces)).reshape(len(shape.g), -1, PIECES // PARTS).sum(axis=2)
         )
         self._wanted = self._with_bins(wanted)
         monopole = self._with_bins(counting.volumes(self._edges)) if counting.poles[0] else self._wanted[0]
@@ -28,7 +27,7 @@ class Ledger:
         self._precision = counting.density * np.sqrt(weight / variances)
 
     def _with_bins(self, parts: np.ndarray) -> np.ndarray:
-        bins = parts.reshape(*parts.shape[:-1], -1, _PARTS).sum(axis=-1)[..., self._intervals]
+        bins = parts.reshape(*parts.shape[:-1], -1, PARTS).sum(axis=-1)[..., self._intervals]
         return np.concatenate([parts, bins], axis=-1)
 
     def residual(self, at: Configuration) -> np.ndarray:

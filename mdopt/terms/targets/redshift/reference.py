@@ -23,10 +23,8 @@ def read_sighted(config: TargetConfig, engine: Engine) -> tuple[TargetConfig, Ro
         return config, rows.with_covariance(config, np.flatnonzero(inside), len(inside))
     curves = read_poles(config)
     factor = length_factor(curves[0], structure, source)
-    config, inside = (
-        with_header(config, stated_by(config), factor, structure),
-        inside_range(curves[0].x * factor, config),
-    )
+    inside = inside_range(curves[0].x * factor, config)
+    config = with_header(config, stated_by(config), factor, structure)
     check_depth(config)
     for curve in curves:
         check_finite(curve, inside, source)

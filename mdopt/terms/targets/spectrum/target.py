@@ -37,10 +37,8 @@ class Spectrum(Target):
         """(poles, rows), like every S of rows here. All poles have the offset of the monopole."""
         self._counts = rows.shells.counts if rows.shells else np.ones(len(rows.orders))
         self._row_of = engine.backend.to_device(rows.shells.rows) if rows.shells else None
-        self._has_monopole, self._variances = (
-            not any(self._poles[:1]),
-            2.0 * np.array(self._poles or [0])[:, None] + 1,
-        )
+        self._has_monopole = not any(self._poles[:1])
+        self._variances = 2.0 * np.array(self._poles or [0])[:, None] + 1
         self._legendre, self._leak = [], np.zeros(self._wanted.shape)
         if (
             rows.shells
