@@ -17,7 +17,8 @@ from mdopt.errors import InputError
 from mdopt.io.structures import read_structure
 from runs.small_fit import mdopt
 
-pytestmark = pytest.mark.filterwarnings("error")
+# ASE warns if an earlier test has imported mpi4py.
+pytestmark = pytest.mark.filterwarnings("error", "ignore:MPI was initialized")
 
 COUNT, SIDE = 300, 100.0
 _RANDOM = np.random.default_rng(0)

@@ -15,7 +15,8 @@ from mdopt.errors import InputError
 from mdopt.io.cif import read_unit_cell
 from mdopt.io.structures import read_structure
 
-pytestmark = [pytest.mark.filterwarnings("error"), pytest.mark.filterwarnings("ignore:Set OLD_ERROR")]
+# ASE warns if an earlier test has imported mpi4py.
+pytestmark = pytest.mark.filterwarnings("error", "ignore:Set OLD_ERROR", "ignore:MPI was initialized")
 
 CASES = Path(__file__).parent / "cases"
 PEROVSKITE = {"Ca": 4, "Ti": 4, "O": 12}
