@@ -1,6 +1,6 @@
 """Whole fits to g(r): python benchmarks/fits.py [shell] [passes] [published]
 
-shell: the `argon` example from the command line, with a cold and a warm kernel cache, and --help.
+shell: the `argon` example with an empty and a warm kernel cache; the kernels that it compiles; and --help.
 passes: the share of a 100,000-atom fit that is spent in the pair passes.
 published: measured argon and water, recounted by SciPy. Needs the folder named by MDOPT_TEST_DATA.
 """
@@ -25,16 +25,22 @@ from workloads import peak_bytes, run_parts
 
 
 def shell(folder: Path) -> None:
-    def seconds(*arguments: object) -> float:
-        start, command = time.perf_counter(), [Path(sys.executable).with_name("mdopt"), *arguments]
+    def seconds(*arguments: object) -> np.ndarray:
+        """By the clock, and of CPU time."""
+        start, command = os.times(), [Path(sys.executable).with_name("mdopt"), *arguments]
         subprocess.run(command, check=True, capture_output=True, env=os.environ | cache)
-        return time.perf_counter() - start
+        *_, user, system, elapsed = np.subtract(os.times(), start)
+        return np.array([elapsed, user + system])
 
     cache = {"NUMBA_CACHE_DIR": str(folder / "cache")}
     fit = "fit", examples.copy("argon", folder), "-o", folder / "argon.h5md", "--overwrite", "--device", "cpu"
-    cold, warm = seconds(*fit), statistics.median(seconds(*fit) for _ in range(5))
-    print(f"argon example: {warm:.2f} s; the first run compiles for {cold - warm:.1f} s more")
-    print(f"--help: {statistics.median(seconds('--help') for _ in range(9)):.2f} s")
+    cold, warm = seconds(*fit), np.median([seconds(*fit) for _ in range(5)], axis=0)
+    print(f"argon example: {warm[0]:.2f} s, {warm[1]:.2f} s of CPU time")
+    print(
+        f"the first run compiles for {cold[0] - warm[0]:.1f} s more, {cold[1] - warm[1]:.1f} s of CPU time:"
+    )
+    print(" ", *sorted(path.name.rsplit("_", 1)[0] for path in (folder / "cache").rglob("*.nbi")))
+    print(f"--help: {statistics.median(seconds('--help')[0] for _ in range(9)):.2f} s")
 
 
 def passes(folder: Path) -> None:

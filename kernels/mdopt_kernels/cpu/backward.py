@@ -7,23 +7,13 @@ from typing import Any
 import numpy as np
 
 from mdopt_kernels.cpu.cells import Cells
-from mdopt_kernels.cpu.compile import Kernel, inlined
+from mdopt_kernels.cpu.compile import Kernel, helper, inlined
 from mdopt_kernels.cpu.permute import prefetch, read_rows, subtract_totals, unpack
-from mdopt_kernels.cpu.queue import LEAD, SQUAD, Queue, queued_lanes, sweep, width_of
+from mdopt_kernels.cpu.queue import LEAD, SQUAD, Queue, spread, squad_at, sweep, width_of
 from mdopt_kernels.cpu.radial import Radial, is_plain, locate, locate_evenly, look_ahead
+from mdopt_kernels.cpu.scalar import bare, get, put
 from mdopt_kernels.cpu.shares import ABSENT, Shares
-from mdopt_kernels.cpu.vector import (
-    as_real,
-    fused,
-    get,
-    lane_count,
-    lanes_of,
-    load,
-    maximum,
-    put,
-    splat,
-    store,
-)
+from mdopt_kernels.cpu.vector import as_real, fused, lane_count, lanes_of, load, maximum, splat, store
 from mdopt_kernels.cpu.walk import (
     BATCH_ROOM,
     COLUMN,
@@ -49,6 +39,21 @@ def pack_table(table: np.ndarray, factors: tuple[float, ...], least: float, pack
 
 
 @inlined
+def _replace_square(queue: Queue, slot: int, divisor: Any, slopes: np.ndarray) -> None:
+    t, (_, constant, linear, square) = load(queue.offsets, slot), read_rows(slopes, queue.starts, slot)
+    store(queue.squares, slot, (constant + t * (linear + t * square)) * (1 / divisor))
+
+
+@helper
+def _look_up_plainly(
+    queue: Queue, queued: int, inverse: Any, last_cell: Any, floor: Any, slopes: np.ndarray
+) -> None:
+    for slot in range(0, queued, lanes_of(queue.squares)):
+        store(queue.distances, slot + LEAD, locate_evenly(queue, slot + LEAD, inverse, last_cell))
+        _replace_square(queue, slot, maximum(load(queue.distances, slot), floor), slopes)
+
+
+@inlined
 def _look_up(cells: Cells, radial: Radial, queue: Queue, queued: int, slopes: np.ndarray) -> None:
     """Replace each queued r² by w · (dU/dr) / r, apart from a constant factor."""
     # Any floor keeps the quotient finite for coincident particles, whose zero separation then cancels it.
@@ -56,17 +61,16 @@ def _look_up(cells: Cells, radial: Radial, queue: Queue, queued: int, slopes: np
     lanes, knee = lanes_of(queue.squares), splat(slopes, radial.length)
     plain = is_plain(radial, slopes)
     inverse, last_cell = locate(radial, queue, queued, len(cells.species) > 0, plain)
-    for slot in range(0, queued, lanes):
-        distance, t = load(queue.distances, slot), load(queue.offsets, slot)
-        divisor = maximum(distance, floor)
-        if plain:
-            locate_evenly(queue, slot + LEAD, inverse, last_cell)
-        else:
+    if plain:
+        _look_up_plainly(bare(queue), queued, inverse, last_cell, floor, bare(slopes))
+    else:
+        for slot in range(0, queued, lanes):
             look_ahead(slopes, queue, slot, queued)
+            distance = load(queue.distances, slot)
+            divisor = maximum(distance, floor)
             if radial.per_octave:
                 divisor = divisor * (distance + knee)
-        _, constant, linear, square = read_rows(slopes, queue.starts, slot)
-        store(queue.squares, slot, (constant + t * (linear + t * square)) * (1 / divisor))
+            _replace_square(queue, slot, divisor, slopes)
     if len(cells.weights):
         for slot in range(0, queued, lanes):
             store(queue.squares, slot, load(queue.squares, slot) * load(queue.weights, slot))
@@ -96,10 +100,11 @@ def _push_along(
     a = b = c = d = splat(pushes, 0)
     for slot in range(0, width, lanes_of(pushes)):
         there, push = load(candidates, slot), load(pushes, place + slot)
-        a, push = _add_twice(load(slopes, row + slot), as_real(at_a - there), a, push)
-        b, push = _add_twice(load(slopes, row + width + slot), as_real(at_b - there), b, push)
-        c, push = _add_twice(load(slopes, row + 2 * width + slot), as_real(at_c - there), c, push)
-        d, push = _add_twice(load(slopes, row + 3 * width + slot), as_real(at_d - there), d, push)
+        of_a, of_b, of_c, of_d = squad_at(slopes, row + SQUAD * slot)
+        a, push = _add_twice(of_a, as_real(there - at_a), a, push)
+        b, push = _add_twice(of_b, as_real(there - at_b), b, push)
+        c, push = _add_twice(of_c, as_real(there - at_c), c, push)
+        d, push = _add_twice(of_d, as_real(there - at_d), d, push)
         store(pushes, place + slot, push)
     return a, b, c, d
 
@@ -109,14 +114,9 @@ def _push(
     cells: Cells, walk: Walk, start: int, stop: int, queue: Queue, pushes: np.ndarray, windows: np.ndarray,
     offset: int,
 ) -> None:  # fmt: skip
-    """Put each queued slope back in its pair's lane of the sweep, with zero in the others, and push."""
-    lanes, width, queued = lanes_of(pushes), width_of(walk), 0
-    for place in range(0, (stop - start) * width, lanes):
-        chosen = queued_lanes(cells, queue, place)
-        store(queue.swept, place, unpack(load(queue.squares, queued), chosen))
-        queued += lane_count(chosen)
-    for place in range((stop - start) * width, (stop - start + (start - stop) % SQUAD) * width, lanes):
-        store(queue.swept, place, 0)
+    """Hand each queued slope to its pair, for the homes from `start` to `stop`."""
+    width = width_of(walk)
+    spread(cells, walk, stop - start, queue, queue.squares, queue.swept)
     for home in range(start, stop, SQUAD):
         for axis, (homes, candidates) in enumerate(((cells.x, walk.x), (cells.y, walk.y), (cells.z, walk.z))):
             row, place = (home - start) * width, axis * BATCH_ROOM

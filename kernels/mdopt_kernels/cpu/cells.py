@@ -14,7 +14,7 @@ import numpy as np
 from mdopt_kernels.cpu.compile import Kernel, inlined
 from mdopt_kernels.cpu.layout import HEIGHT_BITS, HEIGHTS, NUMBERS, Layout, padded, plan
 from mdopt_kernels.cpu.permute import prefetch
-from mdopt_kernels.cpu.vector import get, put
+from mdopt_kernels.cpu.scalar import get, put
 from mdopt_kernels.cpu.workers import Workers
 from mdopt_kernels.interface import Precision, System
 
@@ -60,7 +60,8 @@ def _clipped(value: float, count: int) -> Any:
 
 
 @inlined
-def _row(matrix: np.ndarray, row: int) -> tuple[float, float, float]:
+def row_of(matrix: np.ndarray, row: int) -> tuple[float, float, float]:
+    """Of a (3, 3) matrix."""
     return get(matrix, 3 * row), get(matrix, 3 * row + 1), get(matrix, 3 * row + 2)
 
 
@@ -73,7 +74,7 @@ def _wrap(
     For now `cells` is in the input's order, and its `order` holds each particle's column.
     """
     layout, dimensions, finite = cells.layout, positions.shape[1], True
-    (ux, uy, uz), (vx, vy, vz), (wx, wy, wz) = _row(axes, 0), _row(axes, 1), _row(axes, 2)
+    (ux, uy, uz), (vx, vy, vz), (wx, wy, wz) = row_of(axes, 0), row_of(axes, 1), row_of(axes, 2)
     for index in range(start, stop):
         row = index * dimensions
         u, v, w = get(positions, row), get(positions, row + 1), get(positions, row + dimensions - 1)

@@ -6,13 +6,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mdopt_kernels.cpu.cells import Cells
+from mdopt_kernels.cpu.cells import Cells, row_of
 from mdopt_kernels.cpu.compile import Kernel, helper, inlined
 from mdopt_kernels.cpu.layout import LARGEST_TILE, Layout, squared_threshold
 from mdopt_kernels.cpu.permute import pack
-from mdopt_kernels.cpu.queue import QUEUE, Queue, channels, measure, queued_lanes, sweep, width_of
+from mdopt_kernels.cpu.queue import QUEUE, Queue, channels, measure, place_of, queued_lanes, sweep, width_of
+from mdopt_kernels.cpu.scalar import get, put
 from mdopt_kernels.cpu.sums import Sums, carry
-from mdopt_kernels.cpu.vector import get, lane_count, lanes_of, load, put, store
+from mdopt_kernels.cpu.vector import lane_count, lanes_of, load, store
 from mdopt_kernels.cpu.walk import BATCH, PIECES, TILE_START, TILE_STOP, Walk, next_batch, piece_of
 
 COUNT_ONE = 2**40
@@ -85,27 +86,26 @@ def _difference(layout: Layout, left: Any, right: Any) -> float:
 
 @Kernel
 def list_some(
-    cells: Cells, walk: Walk, queue: Queue, counting: np.ndarray, axes: np.ndarray, particles: np.ndarray,
-    vectors: np.ndarray,
-) -> int:  # fmt: skip
+    cells: Cells, walk: Walk, queue: Queue, axes: np.ndarray, particles: np.ndarray, vectors: np.ndarray
+) -> int:
     """Go on walking, and write pairs until another batch might not fit. Returns how many.
 
-    `particles` is (2, room), and `vectors` (room, D): separations @ axes.T. `counting` holds 0, 1, 2, ...
+    `particles` is (2, room), and `vectors` (room, D): separations @ axes.T.
     """
     lanes, count, (room, dimensions) = lanes_of(walk.x), 0, vectors.shape
     while count + MOST_PER_BATCH <= room and next_batch(cells, walk):
-        slot = 0
+        slot = 0  # `walk.species` is not needed here, so it takes each candidate's place among the particles
         for piece in range(walk.at[PIECES]):
             _, start, chosen = piece_of(walk, piece)
-            store(walk.species, slot, pack(load(counting, 0) + start, chosen))
+            store(walk.species, slot, pack(load(queue.counting, 0) + start, chosen))
             slot += lane_count(chosen)
         first, width = walk.at[TILE_START], width_of(walk)
         while first < walk.at[TILE_STOP]:
             stop, found = measure(cells, walk, first, queue), 0
             for home in range(stop - first):
                 for slot in range(0, width, lanes):
-                    chosen = queued_lanes(cells, queue, home * width + slot)
-                    store(queue.starts, found, pack(load(counting, 0) + (home << 16 | slot), chosen))
+                    chosen = queued_lanes(cells, queue, place_of(walk, home, slot))
+                    store(queue.starts, found, pack(load(queue.counting, 0) + (home << 16 | slot), chosen))
                     found += lane_count(chosen)
             for pair in range(found):
                 home, slot = first + (get(queue.starts, pair) >> 16), get(queue.starts, pair) & 0xFFFF
@@ -115,10 +115,8 @@ def list_some(
                 y = _difference(cells.layout, get(walk.y, slot), get(cells.y, home))
                 z = _difference(cells.layout, get(walk.z, slot), get(cells.z, home))
                 for axis in range(dimensions):
-                    along = (
-                        x * get(axes, 3 * axis) + y * get(axes, 3 * axis + 1) + z * get(axes, 3 * axis + 2)
-                    )
-                    put(vectors, count * dimensions + axis, along)
+                    a, b, c = row_of(axes, axis)
+                    put(vectors, count * dimensions + axis, x * a + y * b + z * c)
                 count += 1
             first = stop
     return count

@@ -117,10 +117,12 @@ def _plan(
     density = max(count, 1) / sides.prod()
 
     # Larger tiles spread the cost of gathering; smaller ones try fewer pairs in vain.
-    tile_size = 12 if density * cutoff**dimensions < 200 or MOST_LANES < 16 else 20
+    tile_size = 12 if density * cutoff**dimensions < 200 else 20
     cube = (tile_size / density) ** (1 / dimensions)
     emptiest = (2 * tile_size / (crowding * density * sides[-1])) ** (1 / (dimensions - 1))
-    width = max(cutoff / max(1, round(cutoff / cube)), emptiest)
+    # With a short cutoff, columns of its width would make tiles too tall for 32 bits. Crowds make them low anyway.
+    roomy = crowding == 1 and cube > 1.5 * cutoff
+    width = max(2 * cutoff if roomy else cutoff / max(1, round(cutoff / cube)), emptiest)
     slabs, rows = [1] * flat + [max(1, int(side / width)) for side in sides[:-1]]
     cz = sides[-1]
     tile_height = min(cz, 2 * cz * slabs * rows * tile_size / max(count, 1))

@@ -8,10 +8,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mdopt_kernels.cpu.compile import inlined
+from mdopt_kernels.cpu.compile import helper, inlined
 from mdopt_kernels.cpu.layout import Layout
 from mdopt_kernels.cpu.permute import prefetch_rows
 from mdopt_kernels.cpu.queue import LEAD, Queue, channels
+from mdopt_kernels.cpu.scalar import bare
 from mdopt_kernels.cpu.vector import (
     MOST_LANES,
     as_real,
@@ -56,18 +57,46 @@ def radial_of(grid: Grid, layout: Layout) -> Radial:
 
 
 @inlined
-def locate_evenly(queue: Queue, slot: int, inverse: Any, last_cell: Any) -> None:
-    """Fill in a vector of the queue's `distances`, `offsets` and `starts`, on a uniform grid."""
+def locate_evenly(queue: Queue, slot: int, inverse: Any, last_cell: Any) -> Any:
+    """Fill in a vector of the queue's `offsets` and `starts`, on a uniform grid. Returns its `distances`."""
     distance = sqrt(load(queue.squares, slot))
     cell = minimum(truncate(distance * inverse), last_cell)
-    store(queue.distances, slot, distance)
     store(queue.starts, slot, cell * MOMENTS + load(queue.species, slot))
     store(queue.offsets, slot, distance * inverse - as_real(cell))
+    return distance
+
+
+@inlined
+def _reduce(radial: Radial, queue: Queue, slot: int, inverse: Any) -> None:
+    """Leave a vector's `distances`, the first cell of their octave in `starts`, and s in `offsets`."""
+    distance = sqrt(load(queue.squares, slot))
+    octave, mantissa = split_exponent(distance * inverse + 1)
+    store(queue.distances, slot, distance)
+    store(queue.starts, slot, octave * radial.per_octave)
+    store(queue.offsets, slot, (mantissa - ROOT_TWO) / (mantissa + ROOT_TWO))
+
+
+@helper
+def _locate_by_octaves(radial: Radial, queue: Queue, queued: int, inverse: Any, last_cell: Any) -> None:
+    """Roots and quotients run ahead of the series: one long chain of steps would leave the processor idle."""
+    lanes = lanes_of(queue.squares)
+    for slot in range(0, LEAD, lanes):
+        _reduce(radial, queue, slot, inverse)
+    for slot in range(0, queued, lanes):
+        _reduce(radial, queue, slot + LEAD, inverse)
+        s, below = load(queue.offsets, slot), load(queue.starts, slot)
+        series = splat(queue.offsets, radial.series[0])
+        for coefficient in radial.series[1:]:
+            series = series * (s * s) + coefficient
+        coordinate = series * s + radial.per_octave / 2
+        cell = minimum(truncate(coordinate) + below, last_cell)
+        store(queue.starts, slot, cell * MOMENTS + load(queue.species, slot))
+        store(queue.offsets, slot, coordinate - as_real(cell - below))
 
 
 @inlined
 def locate(radial: Radial, queue: Queue, queued: int, has_species: bool, lazily: bool) -> tuple[Any, Any]:
-    """The same for the whole queue, on any grid. The unused lanes of its last vector get r = 0 in row 0.
+    """Fill in all three for the whole queue, on any grid. The unused lanes of its last vector get r = 0 in row 0.
 
     `lazily`, which needs a uniform grid, stops after LEAD pairs. The caller then keeps `locate_evenly` so far ahead,
     with the two vectors returned, and the roots overlap with its own work.
@@ -79,26 +108,11 @@ def locate(radial: Radial, queue: Queue, queued: int, has_species: bool, lazily:
         for slot in range(0, queued, lanes):
             store(queue.species, slot, channels(queue, slot) * (radial.cells * MOMENTS))
         store(queue.species, queued, 0)
-    if not radial.per_octave:
+    if radial.per_octave:
+        _locate_by_octaves(radial, bare(queue), queued, inverse, last_cell)
+    else:
         for slot in range(0, LEAD if lazily else queued, lanes):
-            locate_evenly(queue, slot, inverse, last_cell)
-        return inverse, last_cell
-    # In two loops: one long chain of dependent steps would leave most of the processor idle.
-    for slot in range(0, queued, lanes):
-        distance = sqrt(load(queue.squares, slot))
-        octave, mantissa = split_exponent(distance * inverse + 1)
-        store(queue.distances, slot, distance)
-        store(queue.starts, slot, octave * radial.per_octave)
-        store(queue.offsets, slot, (mantissa - ROOT_TWO) / (mantissa + ROOT_TWO))
-    for slot in range(0, queued, lanes):
-        s, below = load(queue.offsets, slot), load(queue.starts, slot)
-        series = splat(queue.offsets, radial.series[0])
-        for coefficient in radial.series[1:]:
-            series = series * (s * s) + coefficient
-        coordinate = series * s + radial.per_octave / 2
-        cell = minimum(truncate(coordinate) + below, last_cell)
-        store(queue.starts, slot, cell * MOMENTS + load(queue.species, slot))
-        store(queue.offsets, slot, coordinate - as_real(cell - below))
+            store(queue.distances, slot, locate_evenly(queue, slot, inverse, last_cell))
     return inverse, last_cell
 
 

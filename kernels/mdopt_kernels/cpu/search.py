@@ -20,7 +20,6 @@ from mdopt_kernels.cpu.radial import radial_of
 from mdopt_kernels.cpu.scratch import Scratch, scratch_for
 from mdopt_kernels.cpu.shares import Shares, split_into_shares
 from mdopt_kernels.cpu.sums import Sums, combine, new_sums
-from mdopt_kernels.cpu.vector import MOST_LANES
 from mdopt_kernels.cpu.walk import Walk, begin, is_over, new_walk
 from mdopt_kernels.cpu.workers import Workers
 from mdopt_kernels.grid import MOMENTS, Grid
@@ -97,10 +96,8 @@ class CpuPairs:
     def _packed(self, table: np.ndarray, factors: Iterable[int]) -> tuple[np.ndarray, float]:
         """factors[k] · table[..., k] and its unit, clear of overflow and of subnormal numbers, which are slow."""
         table = np.require(table, np.float64, ["C", "A", "W"]).ravel()
-        unit, packed = (
-            float(max(table.max(), -table.min())) / 2.0**60 or 1.0,
-            aligned(table.shape, self._real),
-        )
+        unit = float(max(table.max(), -table.min())) / 2.0**60 or 1.0
+        packed = aligned(table.shape, self._real)
         least = 1e-15 if self._layout.integral else 1e-200
         backward.pack_table[self._precision](table, tuple(factor / unit for factor in factors), least, packed)
         return packed, unit
@@ -125,7 +122,7 @@ class CpuPairs:
 
         self._workers.share(work, len(shares.ranges))
 
-        axes = self._axes * (-unit / self._layout.quantum)
+        axes = self._axes * (unit / self._layout.quantum)
         gradient, chunks = np.empty(self._shape), min(self._workers.count, 1 + self._shape[0] // 20_000)
         splits = [(len(cells.column_start) - 1) * chunk // chunks for chunk in range(chunks + 1)]
         merge, block = backward.merge_windows[self._precision], np.empty((chunks, 3, backward.MERGE_BLOCK))
@@ -139,17 +136,13 @@ class CpuPairs:
 
     def _pieces(self, numbers: Iterator[int], walk: Walk, queue: Queue) -> Iterator[tuple[int, Listing]]:
         """The pairs of these groups of particles, a bounded number at a time, with the group's number."""
-        (count, dimensions), room, kernel = (
-            self._shape,
-            2 * exact.MOST_PER_BATCH,
-            exact.list_some[self._precision],
-        )
-        counting, axes = np.arange(MOST_LANES, dtype=walk.species.dtype), self._axes * self._layout.quantum
+        (count, dimensions), room = self._shape, 2 * exact.MOST_PER_BATCH
+        kernel, axes = exact.list_some[self._precision], self._axes * self._layout.quantum
         particles, vectors = np.empty((2, room), np.int64), np.empty((room, dimensions))
         for number in numbers:
             begin(self._cells, walk, number * _LISTED_TOGETHER, min((number + 1) * _LISTED_TOGETHER, count))
             while not is_over(walk):
-                pairs = kernel(self._cells, walk, queue, counting, axes, particles, vectors)
+                pairs = kernel(self._cells, walk, queue, axes, particles, vectors)
                 first, second = particles[:, :pairs].copy()
                 yield number, Listing(first, second, vectors[:pairs].copy())
 
@@ -173,7 +166,7 @@ class CpuPairs:
         nearest, lock = np.full(self._shape[0], self._cutoff), threading.Lock()
 
         def lower(piece: Listing) -> None:
-            distances = np.sqrt(np.einsum("md,md->m", piece.vectors, piece.vectors))
+            distances = np.sqrt(sum(column * column for column in piece.vectors.T))
             with lock:
                 for side in piece.first, piece.second:
                     np.minimum.at(nearest, side, distances)
@@ -215,11 +208,8 @@ class CpuSighted:
         return pairs._sum(add, math.prod(shape), one).reshape(shape).swapaxes(1, 2)
 
     def pullback(self, grid: Grid, table: np.ndarray) -> np.ndarray:
-        pairs = self._pairs
-        radial, (packed, unit) = (
-            radial_of(grid, pairs._layout),
-            pairs._packed(table.swapaxes(1, 2), [1] * MOMENTS),
-        )
+        pairs, radial = self._pairs, radial_of(grid, self._pairs._layout)
+        packed, unit = pairs._packed(table.swapaxes(1, 2), [1] * MOMENTS)
         kernel = sighted.add_seen_gradient[pairs._precision]
 
         def add(walk: Walk, queue: Queue, *rest: np.ndarray) -> None:

@@ -22,7 +22,7 @@ from mdopt_kernels.interface import Part
 
 _SAMPLE = 32
 """Work is estimated at every so-manieth particle."""
-_LEAST_WORK = 800_000
+_LEAST_WORK = 500_000
 """Candidates in a share, below which handing it to another thread costs more than it saves."""
 ABSENT = -(2**62)
 

@@ -16,7 +16,8 @@ from numpy import uint64
 
 from mdopt_kernels.bonded import Later
 from mdopt_kernels.cpu.compile import Kernel, inlined
-from mdopt_kernels.cpu.vector import get, lane_count, put
+from mdopt_kernels.cpu.scalar import get, put
+from mdopt_kernels.cpu.vector import lane_count
 from mdopt_kernels.interface import Listing
 from mdopt_kernels.shells import ONE, OTHER, SUMS, Labels, Ranking, Rule, Wall, image_distance, roles_of
 

@@ -10,22 +10,25 @@ from mdopt_kernels.cpu.backward import add_to, spill
 from mdopt_kernels.cpu.cells import Cells
 from mdopt_kernels.cpu.compile import Kernel, helper, inlined
 from mdopt_kernels.cpu.exact import COUNT_ONE, Bins, slot_of
-from mdopt_kernels.cpu.layout import NUMBERS, Layout, aligned, squared_threshold
-from mdopt_kernels.cpu.permute import add_rows, pack, read_rows, unpack
+from mdopt_kernels.cpu.layout import NUMBERS, Layout, squared_threshold, zeroed
+from mdopt_kernels.cpu.permute import add_rows, add_unsigned_rows, read_rows
 from mdopt_kernels.cpu.queue import (
     QUEUE,
     QUEUE_ROOM,
+    SQUAD,
     Queue,
     channels,
+    condense,
+    place_of,
     position,
-    queued_lanes,
     separation,
+    spread,
     sweep,
     width_of,
 )
 from mdopt_kernels.cpu.radial import Radial, locate
 from mdopt_kernels.cpu.sums import Sums, carry
-from mdopt_kernels.cpu.vector import keep, lane_count, lanes_of, load, maximum, minimum, splat, store, total
+from mdopt_kernels.cpu.vector import keep, lanes_of, load, maximum, minimum, splat, store, total
 from mdopt_kernels.cpu.walk import BATCH_ROOM, COLUMN, TILE_START, TILE_STOP, Walk, next_batch
 from mdopt_kernels.grid import MOMENTS
 from mdopt_kernels.sight import POWERS, Sight
@@ -47,8 +50,7 @@ class View(NamedTuple):
 
 
 def new_view(sight: Sight, axes: np.ndarray, layout: Layout, cutoff: float) -> View:
-    along = aligned((QUEUE_ROOM,), NUMBERS[layout.precision].real)
-    along.fill(0)
+    along = zeroed((QUEUE_ROOM,), NUMBERS[layout.precision].real)
     x, y, z = axes[sight.axis].tolist()
     steepness = layout.quantum / (2 * sight.taper) if sight.taper else 0.0
     limit = float(squared_threshold(cutoff / layout.quantum))
@@ -65,17 +67,21 @@ def _split(view: View, dx: Any, dy: Any, dz: Any) -> tuple[Any, Any, Any, Any]:
 @inlined
 def _sweep(cells: Cells, walk: Walk, first: int, view: View, queue: Queue, queued: int) -> tuple[int, int]:
     """As `sweep`, with each pair's π. With a depth, the squares become those across the axis."""
-    (stop, _), width = sweep(cells, walk, first, queue, queued), width_of(walk)
-    for home in range(first, stop):
-        x, y, z = position(cells, home)
-        for slot in range(0, width, lanes_of(walk.x)):
-            chosen = queued_lanes(cells, queue, (home - first) * width + slot)
-            dx, dy, dz, along = _split(view, *separation(walk, slot, x, y, z))
-            store(view.along, queued, pack(along, chosen))
-            if view.depth:  # r² − π² would lose the digits of a pair that lies along the axis
-                store(queue.squares, queued, pack(dx * dx + dy * dy + dz * dz, chosen))
-            queued += lane_count(chosen)
-    return stop, queued
+    (stop, filled), width, lanes = sweep(cells, walk, first, queue, queued), width_of(walk), lanes_of(walk.x)
+    for home in range(first, stop):  # `distances` and `offsets` are free until the queue is located
+        point, place = position(cells, home), place_of(walk, home - first, 0)
+        if view.depth:  # r² − π² would lose the digits of a pair that lies along the axis
+            for slot in range(0, width, lanes):
+                dx, dy, dz, along = _split(view, *separation(walk, slot, point))
+                store(queue.distances, place + SQUAD * slot, along)
+                store(queue.offsets, place + SQUAD * slot, dx * dx + dy * dy + dz * dz)
+        else:
+            for slot in range(0, width, lanes):
+                store(queue.distances, place + SQUAD * slot, _split(view, *separation(walk, slot, point))[3])
+    condense(cells, walk, stop - first, queue, queue.distances, view.along, queued)
+    if view.depth:
+        condense(cells, walk, stop - first, queue, queue.offsets, queue.squares, queued)
+    return stop, filled
 
 
 @inlined
@@ -98,6 +104,14 @@ def _window(view: View, queue: Queue, slot: int) -> tuple[Any, Any]:
     return s * s * (3 - s * 2), keep(slope, along < 0) * 2 - slope
 
 
+@inlined
+def _add(cells: Cells, table: np.ndarray, starts: np.ndarray, slot: int, columns: Any) -> None:
+    if len(cells.weights):
+        add_rows(table, starts, slot, columns)
+    else:
+        add_unsigned_rows(table, starts, slot, columns)
+
+
 @helper
 def _deposit(
     cells: Cells, radial: Radial, view: View, queue: Queue, queued: int, one: float, sums: Sums
@@ -107,19 +121,19 @@ def _deposit(
     if not view.depth:
         _interleave(queue, queued)
     for slot in range(0, queued, lanes):
-        t, weight = load(queue.offsets, slot), _weights(cells, queue, slot) * one
+        t, weight = maximum(load(queue.offsets, slot), 0), _weights(cells, queue, slot) * one
         if slot + lanes > queued:
             weight = keep(weight, (1 << queued - slot) - 1)
         if view.depth:
             weight = weight * _window(view, queue, slot)[0]
         a, b, c, d = weight, weight * t, weight * t * t, weight * t * t * t
-        add_rows(sums.low, queue.starts, slot, (a, b, c, d))
+        _add(cells, sums.low, queue.starts, slot, (a, b, c, d))
         if not view.depth:
             along = load(view.along, slot)
             v = minimum(along * along / maximum(load(queue.squares, slot), _floor(cells) ** 2), 1)
             a, b, c, d = a * v, b * v, c * v, d * v
-            add_rows(second, queue.starts, slot, (a, b, c, d))
-            add_rows(third, queue.starts, slot, (a * v, b * v, c * v, d * v))
+            _add(cells, second, queue.starts, slot, (a, b, c, d))
+            _add(cells, third, queue.starts, slot, (a * v, b * v, c * v, d * v))
     carry(sums, queued)
 
 
@@ -181,32 +195,33 @@ def _look_up(
 
 
 @inlined
+def _push_from(
+    cells: Cells, walk: Walk, home: int, number: int, view: View, queue: Queue, pushes: np.ndarray
+) -> tuple[Any, Any, Any]:
+    """Push the batch from the sweep's so-manieth home. Returns what it gave."""
+    point, first = position(cells, home), place_of(walk, number, 0)
+    sum_x = sum_y = sum_z = splat(pushes, 0)
+    for slot in range(0, width_of(walk), lanes_of(walk.x)):
+        across, along = load(queue.swept, first + SQUAD * slot), load(queue.distances, first + SQUAD * slot)
+        dx, dy, dz, _ = _split(view, *separation(walk, slot, point))
+        dx, dy, dz = across * dx + along * view.x, across * dy + along * view.y, across * dz + along * view.z
+        sum_x, sum_y, sum_z = sum_x + dx, sum_y + dy, sum_z + dz
+        add_to(pushes, slot, dx)
+        add_to(pushes, slot + BATCH_ROOM, dy)
+        add_to(pushes, slot + 2 * BATCH_ROOM, dz)
+    return sum_x, sum_y, sum_z
+
+
+@inlined
 def _push(
     cells: Cells, walk: Walk, start: int, stop: int, view: View, queue: Queue, pushes: np.ndarray,
     windows: np.ndarray, offset: int,
 ) -> None:  # fmt: skip
-    queued, width = 0, width_of(walk)
+    spread(cells, walk, stop - start, queue, view.along, queue.distances)
+    spread(cells, walk, stop - start, queue, queue.squares, queue.swept)
     for home in range(start, stop):
-        x, y, z = position(cells, home)
-        sum_x = sum_y = sum_z = splat(pushes, 0)
-        for slot in range(0, width, lanes_of(walk.x)):
-            chosen = queued_lanes(cells, queue, (home - start) * width + slot)
-            across, along = (
-                unpack(load(queue.squares, queued), chosen),
-                unpack(load(view.along, queued), chosen),
-            )
-            dx, dy, dz, _ = _split(view, *separation(walk, slot, x, y, z))
-            dx, dy, dz = (
-                across * dx + along * view.x,
-                across * dy + along * view.y,
-                across * dz + along * view.z,
-            )
-            sum_x, sum_y, sum_z = sum_x + dx, sum_y + dy, sum_z + dz
-            add_to(pushes, slot, dx)
-            add_to(pushes, slot + BATCH_ROOM, dy)
-            add_to(pushes, slot + 2 * BATCH_ROOM, dz)
-            queued += lane_count(chosen)
-        for axis, pull in enumerate((sum_x, sum_y, sum_z)):
+        given = _push_from(cells, walk, home, home - start, view, queue, pushes)
+        for axis, pull in enumerate(given):
             windows[axis, np.uint64(home + offset)] -= total(pull)
 
 

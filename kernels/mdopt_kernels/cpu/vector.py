@@ -56,11 +56,17 @@ def call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
     return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), arguments)
 
 
+def data_of(context: Any, builder: Any, kind: Any, value: Any) -> Any:
+    """An array's first address; anything else as it is."""
+    return context.make_array(kind)(context, builder, value).data if isinstance(kind, types.Array) else value
+
+
 def address(context: Any, builder: Any, array_type: Any, place: Sequence[Any], pointee: Any) -> Any:
     """A pointer to `place` = (array, index, ...), the index counting through all dimensions."""
     array, index, *_ = place
-    data = context.make_array(array_type)(context, builder, array).data
-    return builder.bitcast(builder.gep(data, [index]), pointee.as_pointer())
+    return builder.bitcast(
+        builder.gep(data_of(context, builder, array_type, array), [index]), pointee.as_pointer()
+    )
 
 
 def lane_mask(builder: Any, chosen: Any, lanes: int) -> Any:
@@ -137,41 +143,6 @@ _define(maximum, lambda builder, vector, a, b: builder.select(_less(builder, vec
 def lanes_of(typing: Any, array: Any) -> Any:
     """How many of the array's elements make a vector."""
     return types.int64(array), lambda *_: I64(Vector(array.dtype).lanes)
-
-
-@intrinsic
-def get(typing: Any, array: Any, index: Any) -> Any:
-    """One element, without numba's check for a negative index, and quicker to compile. Integers become int64."""
-    result = types.int64 if isinstance(array.dtype, types.Integer) else array.dtype
-
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        value = builder.load(address(context, builder, array, arguments, context.get_value_type(array.dtype)))
-        return context.cast(builder, value, array.dtype, result)
-
-    return result(array, types.int64), emit
-
-
-@intrinsic
-def put(typing: Any, array: Any, index: Any, value: Any) -> Any:
-    """Write one element in the same way."""
-
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        element = context.cast(builder, arguments[2], value, array.dtype)
-        builder.store(element, address(context, builder, array, arguments, element.type))
-
-    return types.void(array, types.int64, value), emit
-
-
-@intrinsic
-def either(typing: Any, condition: Any, if_true: Any, if_false: Any) -> Any:
-    """One of two integers, without a jump: for conditions that the processor cannot predict."""
-
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        chosen = builder.select(*arguments)
-        chosen.set_metadata("unpredictable", builder.module.add_metadata([]))
-        return chosen
-
-    return types.int64(types.boolean, types.int64, types.int64), emit
 
 
 @intrinsic

@@ -22,27 +22,25 @@ from mdopt_kernels.cpu.cells import Cells, bins_of, write_coordinate
 from mdopt_kernels.cpu.compile import helper, inlined
 from mdopt_kernels.cpu.layout import HEIGHT_BITS, HEIGHTS, NUMBERS, Layout, zeroed
 from mdopt_kernels.cpu.permute import pack
+from mdopt_kernels.cpu.scalar import bare, either, get, put
 from mdopt_kernels.cpu.vector import (
     MOST_LANES,
     as_real,
-    either,
-    get,
     lane_count,
     lanes_of,
     load,
     maximum,
     minimum,
-    put,
     splat,
     store,
 )
 
-BATCH = 512
+BATCH = 768
 BATCH_ROOM = BATCH + 2 * MOST_LANES
 
-# Indices into `Walk.at`. RUN is where in `runs` the first that is not yet copied whole stands, RUNS their end.
+# Indices into `Walk.at`. In `runs`, the batch began at FIRST_RUN, the next begins at RUN, and the tile's end at RUNS.
 # OWN is 1 while the batch begins with the tile.
-STOP, COLUMN, NEIGHBOURS, TILE_START, TILE_STOP, RUN, RUNS, PIECES, SIZE, OWN = range(10)
+STOP, COLUMN, NEIGHBOURS, TILE_START, TILE_STOP, FIRST_RUN, RUN, RUNS, PIECES, SIZE, OWN = range(11)
 
 
 class Walk(NamedTuple):
@@ -58,7 +56,10 @@ class Walk(NamedTuple):
     shifts: np.ndarray
     """4 for each run: x, y, z, unused."""
     pieces: np.ndarray
-    """2 for each vector that the batch was taken from, in order: its run, and 2¹⁶ · its start + the lanes taken."""
+    """For each vector that the batch was taken from, in order: 2⁴⁸ · its run + 2¹⁶ · its start + the lanes taken.
+
+    Runs count from the batch's first.
+    """
     x: np.ndarray
     y: np.ndarray
     z: np.ndarray
@@ -76,8 +77,8 @@ def new_walk(layout: Layout) -> Walk:
     runs = len(neighbours) * (math.ceil(2 * layout.reach / layout.cz) + 3) + 1  # one is read beyond the last
     x, y, z = zeroed((3, BATCH_ROOM), numbers.coordinate)
     return Walk(
-        np.zeros(10, np.int64), neighbours, np.empty(4 * len(neighbours), np.int64),
-        np.empty(4 * runs, np.int64), np.empty(4 * runs, x.dtype), np.empty(2 * BATCH, np.int64),
+        np.zeros(OWN + 1, np.int64), neighbours, np.empty(4 * len(neighbours), np.int64),
+        np.empty(4 * runs, np.int64), np.empty(4 * runs, x.dtype), np.empty(BATCH, np.int64),
         x, y, z, zeroed((BATCH_ROOM,), numbers.integer), zeroed((BATCH_ROOM,), numbers.real),
     )  # fmt: skip
 
@@ -85,7 +86,7 @@ def new_walk(layout: Layout) -> Walk:
 def begin(cells: Cells, walk: Walk, start: int, stop: int) -> None:
     """Set the walk to visit the sorted particles from `start` to `stop`."""
     column = cells.column_start.searchsorted(start, "right") - 1
-    walk.at[:] = stop, column, 0, start, start, 0, 0, 0, 0, 0
+    walk.at[:] = stop, column, 0, start, start, 0, 0, 0, 0, 0, 0
 
 
 def is_over(walk: Walk) -> bool:
@@ -118,17 +119,14 @@ def list_neighbours(layout: Layout, column: int, neighbours: np.ndarray) -> int:
 
 @inlined
 def _enter_column(cells: Cells, walk: Walk) -> None:
-    count, per_length = (
-        list_neighbours(cells.layout, walk.at[COLUMN], walk.neighbours),
-        HEIGHTS / cells.layout.cz,
-    )
-    for neighbour in range(count):
+    walk.at[NEIGHBOURS] = list_neighbours(cells.layout, walk.at[COLUMN], walk.neighbours)
+    per_length = HEIGHTS / cells.layout.cz
+    for neighbour in range(walk.at[NEIGHBOURS]):
         shift_z, reach = walk.neighbours[neighbour, 3], walk.neighbours[neighbour, 4]
         first_bin, bins = bins_of(cells, int(walk.neighbours[neighbour, 0]))
         down, up = int((reach + shift_z) * per_length) + 3, int((reach - shift_z) * per_length) + 3
         for place, value in enumerate((first_bin, bins, down, up)):
             walk.searches[4 * neighbour + place] = value
-    walk.at[NEIGHBOURS] = count
 
 
 @inlined
@@ -151,6 +149,8 @@ def _next_tile(cells: Cells, walk: Walk) -> None:
 
     run = 0
     for neighbour in range(at[NEIGHBOURS]):
+        column, shift_x = get(walk.neighbours, 5 * neighbour), get(walk.neighbours, 5 * neighbour + 1)
+        shift_y, shift_z = get(walk.neighbours, 5 * neighbour + 2), get(walk.neighbours, 5 * neighbour + 3)
         first_bin, bins = get(walk.searches, 4 * neighbour), get(walk.searches, 4 * neighbour + 1)
         low = bottom - get(walk.searches, 4 * neighbour + 2) if neighbour else 0
         high = top + get(walk.searches, 4 * neighbour + 3)
@@ -161,12 +161,10 @@ def _next_tile(cells: Cells, walk: Walk) -> None:
             first = first if run else start
             put(walk.runs, run, first)
             put(walk.runs, run + 1, end - first)
-            put(walk.runs, run + 2, get(walk.neighbours, 5 * neighbour))
-            write_coordinate(layout, walk.shifts, run, get(walk.neighbours, 5 * neighbour + 1))
-            write_coordinate(layout, walk.shifts, run + 1, get(walk.neighbours, 5 * neighbour + 2))
-            write_coordinate(
-                layout, walk.shifts, run + 2, get(walk.neighbours, 5 * neighbour + 3) + turns * layout.cz
-            )
+            put(walk.runs, run + 2, column)
+            write_coordinate(layout, walk.shifts, run, shift_x)
+            write_coordinate(layout, walk.shifts, run + 1, shift_y)
+            write_coordinate(layout, walk.shifts, run + 2, shift_z + turns * layout.cz)
             run += 4 * (end > first)
     at[TILE_START], at[TILE_STOP], at[RUN], at[RUNS] = start, stop, 0, run
 
@@ -174,10 +172,10 @@ def _next_tile(cells: Cells, walk: Walk) -> None:
 @inlined
 def _extent(coordinates: np.ndarray, start: int, stop: int) -> tuple[Any, Any]:
     """The lowest and highest of a tile, found by differences because integer coordinates wrap."""
-    first = splat(coordinates, coordinates[np.uint64(start)])
+    first = splat(coordinates, coordinates[start])
     low = high = first - first
     for particle in range(start + 1, stop):
-        offset = splat(coordinates, coordinates[np.uint64(particle)]) - first
+        offset = splat(coordinates, coordinates[particle]) - first
         low, high = minimum(low, offset), maximum(high, offset)
     return first + low, first + high
 
@@ -188,55 +186,52 @@ def _squared_gap(coordinate: Any, extent: tuple[Any, Any]) -> Any:
     return gap * gap
 
 
-@inlined
-def _shifted(cells: Cells, walk: Walk, run: int, start: int) -> tuple[Any, Any, Any]:
-    x, y = load(cells.x, start) + get(walk.shifts, run), load(cells.y, start) + get(walk.shifts, run + 1)
-    return x, y, load(cells.z, start) + get(walk.shifts, run + 2)
-
-
-@inlined
+@helper
 def _choose(cells: Cells, walk: Walk) -> None:
     """List the pieces of the next batch, in one loop over all runs: their lengths cannot be predicted."""
     at, lanes = walk.at, lanes_of(walk.x)
     tile, limit = (at[TILE_START], at[TILE_STOP]), cells.layout.reach**2
     along_x, along_y, along_z = _extent(cells.x, *tile), _extent(cells.y, *tile), _extent(cells.z, *tile)
     run, runs, size, piece = at[RUN], at[RUNS], 0, 0
-    start, left = get(walk.runs, run), get(walk.runs, run + 1)
-    while run < runs and size <= BATCH - lanes:
-        x, y, z = _shifted(cells, walk, run, start)
+    at[FIRST_RUN] = first = run
+    start, left = walk.runs[run], walk.runs[run + 1]
+    while run < runs and size <= BATCH - lanes and piece < BATCH:
+        x, y = load(cells.x, start) + walk.shifts[run], load(cells.y, start) + walk.shifts[run + 1]
+        z = load(cells.z, start) + walk.shifts[run + 2]
         gap = _squared_gap(x, along_x) + _squared_gap(y, along_y) + _squared_gap(z, along_z)
         chosen = (gap < limit) & (1 << min(left, lanes)) - 1
-        put(walk.pieces, piece, run)
-        put(walk.pieces, piece + 1, start << 16 | chosen)
-        size, piece, more = size + lane_count(chosen), piece + 2 * (chosen != 0), left > lanes
-        start, left = (
-            either(more, start + lanes, get(walk.runs, run + 4)),
-            either(more, left - lanes, get(walk.runs, run + 5)),
-        )
+        walk.pieces[piece] = (run - first) << 48 | start << 16 | chosen
+        size, piece, more = size + lane_count(chosen), piece + 1, left > lanes
+        start = either(more, start + lanes, walk.runs[run + 4])
+        left = either(more, left - lanes, walk.runs[run + 5])
         run = either(more, run, run + 4)
     walk.runs[run], walk.runs[run + 1] = start, left
-    at[RUN], at[SIZE], at[PIECES] = run, size, piece // 2
+    at[RUN], at[SIZE], at[PIECES] = run, size, piece
 
 
 @inlined
-def _piece(walk: Walk, number: int) -> tuple[int, int, int]:
-    both = get(walk.pieces, 2 * number + 1)
-    return get(walk.pieces, 2 * number), both >> 16, both & 0xFFFF
+def _piece(word: int) -> tuple[int, int, int]:
+    return word >> 48, word >> 16 & 2**32 - 1, word & 0xFFFF
 
 
-@inlined
-def _gather(cells: Cells, walk: Walk) -> None:
-    size = 0
+@helper
+def _gather(cells: Cells, walk: Walk, has_species: bool, has_weights: bool) -> None:
+    """Copy the pieces into the batch, and drop those that are empty."""
+    size, kept, first = 0, 0, walk.at[FIRST_RUN]
     for piece in range(walk.at[PIECES]):
-        run, start, chosen = _piece(walk, piece)
-        store(walk.x, size, pack(load(cells.x, start), chosen) + get(walk.shifts, run))
-        store(walk.y, size, pack(load(cells.y, start), chosen) + get(walk.shifts, run + 1))
-        store(walk.z, size, pack(load(cells.z, start), chosen) + get(walk.shifts, run + 2))
-        if len(cells.species):
+        word = walk.pieces[piece]
+        run, start, chosen = _piece(word)
+        run += first
+        store(walk.x, size, pack(load(cells.x, start), chosen) + walk.shifts[run])
+        store(walk.y, size, pack(load(cells.y, start), chosen) + walk.shifts[run + 1])
+        store(walk.z, size, pack(load(cells.z, start), chosen) + walk.shifts[run + 2])
+        if has_species:
             store(walk.species, size, pack(load(cells.species, start), chosen))
-        if len(cells.weights):
+        if has_weights:
             store(walk.weights, size, pack(load(cells.weights, start), chosen))
-        size += lane_count(chosen)
+        walk.pieces[kept] = word
+        size, kept = size + lane_count(chosen), kept + (chosen != 0)
+    walk.at[PIECES] = kept
     # The last vector is filled up with particles too far away to count.
     store(walk.x, size, cells.x[walk.at[TILE_START]] + 2**31)
 
@@ -250,13 +245,13 @@ def next_batch(cells: Cells, walk: Walk) -> bool:
         if at[TILE_STOP] == at[STOP]:
             return False
         _next_tile(cells, walk)
-    _choose(cells, walk)
-    _gather(cells, walk)
+    _choose(bare(cells), bare(walk))
+    _gather(bare(cells), bare(walk), len(cells.species) > 0, len(cells.weights) > 0)
     return True
 
 
 @inlined
 def piece_of(walk: Walk, number: int) -> tuple[int, int, int]:
     """Its column, its start, and the lanes taken."""
-    run, start, chosen = _piece(walk, number)
-    return get(walk.runs, run + 2), start, chosen
+    run, start, chosen = _piece(get(walk.pieces, number))
+    return get(walk.runs, walk.at[FIRST_RUN] + run + 2), start, chosen
