@@ -23,9 +23,10 @@ import numpy as np  # noqa: E402
 
 from mdopt.errors import InputError  # noqa: E402
 from mdopt.machine.devices import WORTH_A_CARD, choose_backend  # noqa: E402
+from mdopt_kernels.cases import Case  # noqa: E402
 from mdopt_kernels.cuda import search  # noqa: E402
 from mdopt_kernels.grid import Grid  # noqa: E402
-from mdopt_kernels.selftest import TOLERANCE, Case, evaluator, liquid, median_seconds  # noqa: E402
+from mdopt_kernels.selftest import TOLERANCE, evaluator, liquid, median_seconds  # noqa: E402
 
 TARGET_SECONDS, TARGET_BYTES = 0.010, 300
 TEST_SECONDS, SANITIZER_SECONDS = 210, 45

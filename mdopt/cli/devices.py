@@ -37,7 +37,7 @@ def _usable_backends() -> list[Backend]:
 
 def _check(backend: Backend) -> list[str]:
     """Prints the agreement on each case, and gives the failures."""
-    from mdopt_kernels import selftest
+    from mdopt_kernels import cases, selftest
     from mdopt_kernels.sight import Sight
 
     failures = []
@@ -56,10 +56,10 @@ def _check(backend: Backend) -> list[str]:
     click.echo(f"\n{backend.name}: largest relative error against direct sums in NumPy")
     row("", *(f"{precision:>9}" for precision in limits))
     row("allowed", *(f"{limit:9.0e}" for limit in limits.values()))
-    for name, case in selftest.hard_cases().items():
+    for name, case in cases.hard_cases().items():
         row(name, *(cell(name, p, selftest.disagreement(backend, case, p), limits[p]) for p in limits))
     for name, sight in {"multipoles": Sight(2), "cylinder": Sight(0, 4.0, 0.5)}.items():
-        case = selftest.hard_cases()["signed weights"]
+        case = cases.hard_cases()["signed weights"]
         row(
             name,
             *(
@@ -67,7 +67,7 @@ def _check(backend: Backend) -> list[str]:
                 for p in limits
             ),
         )
-    for name, case in selftest.shell_cases().items():
+    for name, case in cases.shell_cases().items():
         row(name, *(cell(name, p, selftest.shell_disagreement(backend, case, p), limits[p]) for p in limits))
     for name, check in (
         ("vector work", selftest.vector_disagreement),
@@ -76,7 +76,7 @@ def _check(backend: Backend) -> list[str]:
     ):
         row(name, "", cell(name, "double", check(backend), limits["double"]))
     row("allowed for waves", *(f"{selftest.WAVE_TOLERANCE[p]:9.0e}" for p in limits))
-    for name, waves in selftest.wave_cases().items():
+    for name, waves in cases.wave_cases().items():
         errors = {p: selftest.wave_disagreement(backend, *waves, p) for p in limits}
         row(name, *(cell(name, p, errors[p], selftest.WAVE_TOLERANCE[p]) for p in limits))
     return failures

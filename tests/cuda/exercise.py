@@ -7,19 +7,17 @@ from dataclasses import replace
 
 import numpy as np
 
+from mdopt_kernels.cases import hard_cases, shell_cases, wave_cases
 from mdopt_kernels.cuda import CudaBackend, program
 from mdopt_kernels.selftest import (
     TOLERANCE,
     WAVE_TOLERANCE,
     bonded_disagreement,
     disagreement,
-    hard_cases,
     motion_disagreement,
-    shell_cases,
     shell_disagreement,
     sighted_disagreement,
     vector_disagreement,
-    wave_cases,
     wave_disagreement,
 )
 from mdopt_kernels.sight import Sight

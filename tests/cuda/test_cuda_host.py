@@ -6,13 +6,14 @@ import numpy as np
 import pytest
 
 from backends import only
+from mdopt_kernels.cases import Case, hard_cases
 from mdopt_kernels.cuda import CudaBackend
 from mdopt_kernels.cuda.card import Card
 from mdopt_kernels.cuda.layout import BUCKETS_PER_PARTICLE, layout_of
 from mdopt_kernels.cuda.program import Program
 from mdopt_kernels.grid import Grid
 from mdopt_kernels.reference import ReferenceBackend
-from mdopt_kernels.selftest import Case, evaluator, hard_cases, liquid
+from mdopt_kernels.selftest import evaluator, liquid
 
 pytestmark = pytest.mark.cuda
 both_cupys = only("emulated", "cuda")

@@ -12,7 +12,7 @@ from click.testing import CliRunner
 from mdopt.cli import main
 from mdopt.errors import InputError, RunError
 from mdopt.machine import allowance, devices
-from mdopt_kernels import selftest
+from mdopt_kernels import cases, selftest
 from mdopt_kernels.cuda import card, search
 
 
@@ -23,10 +23,10 @@ def no_cupy(monkeypatch):
 
 @pytest.fixture
 def quick_self_test(monkeypatch):
-    cases, waves, shells = selftest.hard_cases(), selftest.wave_cases(), selftest.shell_cases()
-    monkeypatch.setattr(selftest, "shell_cases", lambda: {"shells": next(iter(shells.values()))})
-    monkeypatch.setattr(selftest, "wave_cases", lambda: {"waves": waves["waves, signed weights"]})
-    monkeypatch.setattr(selftest, "hard_cases", lambda: {"signed weights": cases["signed weights"]})
+    hard, waves, shells = cases.hard_cases(), cases.wave_cases(), cases.shell_cases()
+    monkeypatch.setattr(cases, "shell_cases", lambda: {"shells": next(iter(shells.values()))})
+    monkeypatch.setattr(cases, "wave_cases", lambda: {"waves": waves["waves, signed weights"]})
+    monkeypatch.setattr(cases, "hard_cases", lambda: {"signed weights": hard["signed weights"]})
     monkeypatch.setattr("mdopt.cli.devices.TIMED_ATOMS", {"cpu": 300, "cuda": 300})
 
 

@@ -10,9 +10,9 @@ from emulation.kernels import KernelFault
 from exercise import exercise, main, with_fault
 
 from mdopt_kernels.bonded_cases import bonded_results
+from mdopt_kernels.cases import hard_cases, wave_cases
 from mdopt_kernels.cuda import CudaBackend, program
 from mdopt_kernels.interface import Bath, Limits
-from mdopt_kernels.selftest import hard_cases, wave_cases
 
 pytestmark = [pytest.mark.cuda, pytest.mark.usefixtures("emulated_cupy")]
 

@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 
 from backends import only
+from mdopt_kernels.cases import Case
 from mdopt_kernels.grid import Grid
-from mdopt_kernels.selftest import TOLERANCE, Case, disagreement
+from mdopt_kernels.selftest import TOLERANCE, disagreement
 
 both_precisions = pytest.mark.parametrize("precision", ["mixed", "double"])
 fast_backends = only("cpu", "emulated", "cuda")

@@ -7,11 +7,12 @@ import pytest
 from backends import only
 from mdopt_kernels.bonded import Links, Spans, Wells
 from mdopt_kernels.bonded_cases import bonded_results, tangle
+from mdopt_kernels.cases import Case
 from mdopt_kernels.cpu import CpuBackend
 from mdopt_kernels.grid import Grid
 from mdopt_kernels.interface import System
 from mdopt_kernels.reference import ReferenceBackend
-from mdopt_kernels.selftest import Case, bonded_disagreement
+from mdopt_kernels.selftest import bonded_disagreement
 
 
 def strain_of(backend, positions, links, wells, species=None):

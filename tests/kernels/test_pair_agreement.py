@@ -8,10 +8,11 @@ from scipy.spatial import cKDTree
 from searches import assert_agrees, assert_close, both_precisions, fast_backends, random_case, small_case
 
 from backends import only
+from mdopt_kernels.cases import Case, hard_cases, spline_sums
 from mdopt_kernels.grid import Grid
 from mdopt_kernels.interface import Part, channel_of
 from mdopt_kernels.reference import ReferenceBackend
-from mdopt_kernels.selftest import Case, hard_cases, liquid, spline_sums
+from mdopt_kernels.selftest import liquid
 
 HARD = hard_cases()
 

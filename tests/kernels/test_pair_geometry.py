@@ -5,8 +5,8 @@ import pytest
 from scipy.spatial import KDTree
 from searches import assert_agrees, both_precisions, distances, small_case, value_and_gradient
 
+from mdopt_kernels.cases import SKEWED
 from mdopt_kernels.interface import System
-from mdopt_kernels.selftest import SKEWED
 
 ROOT_2 = 2**0.5
 

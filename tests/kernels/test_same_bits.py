@@ -11,7 +11,8 @@ import numpy as np
 import pytest
 from searches import both_precisions, every_result, fast_backends, random_case
 
-from mdopt_kernels.selftest import hard_cases, liquid
+from mdopt_kernels.cases import hard_cases
+from mdopt_kernels.selftest import liquid
 
 CASES = {**hard_cases(), "large": liquid(9000)}
 NAMES = ["large", "signed weights", "clump", "two dimensions", "cutoff past the box"]
@@ -80,7 +81,8 @@ def test_passes_between_the_pieces_of_a_listing():
 
 PORTABILITY = """
 from mdopt_kernels.cpu import CpuBackend
-from mdopt_kernels.selftest import TOLERANCE, disagreement, hard_cases
+from mdopt_kernels.cases import hard_cases
+from mdopt_kernels.selftest import TOLERANCE, disagreement
 for name in ["liquid", "skewed box", "signed weights", "close pairs far out"]:
     errors = disagreement(CpuBackend(2), hard_cases()[name], "mixed")
     assert max(errors.values()) < TOLERANCE["mixed"], (name, errors)

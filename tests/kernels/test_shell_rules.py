@@ -5,9 +5,10 @@ import pytest
 
 from backends import only
 from kernels.searches import both_precisions, fast_backends
+from mdopt_kernels.cases import shell_cases
 from mdopt_kernels.cpu import CpuBackend
 from mdopt_kernels.reference import ReferenceBackend
-from mdopt_kernels.selftest import TOLERANCE, liquid, shell_cases, shell_disagreement
+from mdopt_kernels.selftest import TOLERANCE, liquid, shell_disagreement
 from mdopt_kernels.shells import SUMS, Bending, Labels, Ranking, Wall
 
 RULES = [

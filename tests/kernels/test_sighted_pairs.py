@@ -5,8 +5,9 @@ import pytest
 
 from backends import only
 from kernels.searches import assert_close, both_precisions, fast_backends, random_case
+from mdopt_kernels.cases import hard_cases
 from mdopt_kernels.interface import Part
-from mdopt_kernels.selftest import TOLERANCE, hard_cases, sighted_disagreement
+from mdopt_kernels.selftest import TOLERANCE, sighted_disagreement
 from mdopt_kernels.sight import Sight
 
 HARD = (

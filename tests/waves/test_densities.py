@@ -6,9 +6,10 @@ import pytest
 import mdopt
 from backends import only
 from mdopt.errors import InputError
+from mdopt_kernels.cases import wave_cases
 from mdopt_kernels.cpu import CpuBackend
 from mdopt_kernels.interface import System
-from mdopt_kernels.selftest import WAVE_TOLERANCE, wave_cases, wave_disagreement
+from mdopt_kernels.selftest import WAVE_TOLERANCE, wave_disagreement
 from waves.truth import SKEWED, density, every_order, vectors
 
 CASES = wave_cases()

@@ -1,4 +1,4 @@
-"""How much each pair of species counts for neutrons or X-rays. The constants come from periodictable."""
+"""How much each pair of species counts for neutrons or X-rays."""
 
 from typing import Any
 
@@ -6,12 +6,13 @@ import numpy as np
 
 from mdopt.config.targets import Isotope, Isotopologue, TargetConfig
 from mdopt.errors import InputError
-from mdopt.model.elements import by_species, nuclide_of
+from mdopt.model.elements import by_species
 from mdopt.model.structure import Structure
 from mdopt.model.supercell import VACANCY
 from mdopt.model.units import conversion
 from mdopt.statistics.engine import Engine
 from mdopt.terms.targets.scattering.forms import form_of
+from mdopt.terms.targets.scattering.scatterers import form_factor, neutron_length
 
 _BARN = 100.0
 """In fm²."""
@@ -20,7 +21,6 @@ _LAST_TABULATED_Q = 75.0
 _VISIBLE = 0.15
 """The least area of a peak in J(r) that cannot be mistaken for a ripple."""
 _WEAK, _NULL = 0.05, 1e-6  # ⟨b⟩² over ⟨b²⟩: few would divide data by the first, and none by the second
-_ABSORBING = 0.3  # |Im b| over |Re b|: beyond it, a real length misses a tenth of the weight
 
 
 class Contrast:
@@ -68,15 +68,13 @@ class Contrast:
     ) -> list[Any]:
         """Each species' neutron length or form factor, in a molecule with these `isotopes`."""
         named = (config.isotopes or {}) | isotopes
-        lengths, labels = (
-            by_species(config.scattering_lengths, structure, source),
-            by_species(named, structure, source),
-        )
+        lengths = by_species(config.scattering_lengths, structure, source)
+        labels = by_species(named, structure, source)
         return [
             lengths[name] if name in lengths and name not in named
             else 0.0 if name == VACANCY
-            else _neutron_length(name, labels.get(name), source, self.doubts) if self.radiation == "neutron"
-            else _form_factor(name, source)
+            else neutron_length(name, labels.get(name), source, self.doubts) if self.radiation == "neutron"
+            else form_factor(name, source)
             for name in structure.names
         ]  # fmt: skip
 
@@ -84,9 +82,8 @@ class Contrast:
         """Inside a molecule, a pair weighs ⟨bᵢbⱼ⟩ and not ⟨bᵢ⟩⟨bⱼ⟩."""
         extra = self._weighted(covariance[np.tril_indices(len(covariance))][:, None], np.zeros(1))[:, 0]
         per_pair = self.per_pair(np.zeros(1))[:, 0]
-        carrier = int(
-            np.abs(per_pair).argmax()
-        )  # any channel would do, as neutron weights do not depend on Q
+        # Any channel would do, as neutron weights do not depend on Q.
+        carrier = int(np.abs(per_pair).argmax())
         self.extra_inside = np.zeros((len(per_pair), len(per_pair)))
         self.extra_inside[carrier] = (
             extra / np.where(self.densities != 0, self.densities, 1.0) / per_pair[carrier]
@@ -194,56 +191,3 @@ class Contrast:
         divisor = ("⟨f²⟩" if self._mean_square else "⟨f⟩²").replace("f", "b" if neutron else "f")
         scatterers = f"neutrons (b in fm: {lengths})" if neutron else f"X-rays (f(0): {lengths})"
         return scatterers + (", in barn" if self._in_barn else f", over {divisor}")
-
-
-def _element(name: str, source: str) -> Any:
-    import periodictable
-
-    try:
-        return periodictable.elements.symbol(nuclide_of(name))
-    except ValueError:
-        raise InputError(
-            f"{source}: the species {name!r} is not an element, so its scattering is unknown. "
-            "Name it as one, or as a site such as H_O, or give it a value in `scattering_lengths`."
-        ) from None
-
-
-def _neutron_length(name: str, isotopes: Isotope | None, source: str, doubts: list[str]) -> float:
-    """The bound coherent length in fm; for a mixture of isotopes on random sites, its mean."""
-    element = _element(name, source)
-    mixture = [(element, 1.0)]
-    if isotopes is not None:
-        element = getattr(element, "element", element)  # D and T are isotopes themselves
-        fractions = isotopes if isinstance(isotopes, dict) else {isotopes: 1.0}
-        if unknown := set(fractions) - set(element.isotopes):
-            raise InputError(f"{source}: {name} has no isotope of mass {min(unknown)}. Correct `isotopes`.")
-        mixture = [(element[mass], share / sum(fractions.values())) for mass, share in fractions.items()]
-    for nucleus, _ in mixture:
-        if nucleus.neutron.b_c is None:
-            raise InputError(
-                f"{source}: no neutron length is known for {nucleus}. Give one in `scattering_lengths`."
-            )
-        if nucleus.neutron.is_energy_dependent:
-            doubts.append(
-                f"{source}: the scattering length of {nucleus} depends on the wavelength; "
-                f"{nucleus.neutron.b_c:g} fm is used. `scattering_lengths` takes the one for your experiment."
-            )
-        elif (b := nucleus.neutron.b_c_complex) and abs(b.imag) > _ABSORBING * abs(b.real):
-            doubts.append(
-                f"{source}: {nucleus} absorbs strongly, so its scattering length is complex, {b:.3g} fm; only the "
-                f"real part is used, and its pairs with itself weigh {abs(b / b.real) ** 2:.2g} times too little. "
-                "`scattering_lengths` takes the one for your experiment."
-            )
-    return float(sum(share * nucleus.neutron.b_c for nucleus, share in mixture))
-
-
-def _form_factor(name: str, source: str) -> Any:
-    """f₀ of the neutral atom, as a function of Q in 1/Å."""
-    element = _element(name, source)
-    try:
-        element.xray.f0(0.0)
-    except (KeyError, ValueError):
-        raise InputError(
-            f"{source}: no X-ray form factor is known for {name}. Give a constant in `scattering_lengths`."
-        ) from None
-    return element.xray.f0
