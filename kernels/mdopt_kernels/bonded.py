@@ -161,8 +161,8 @@ class Strain(Protocol):
 
     def energy(self) -> float: ...
 
-    def gradient(self, factor: float) -> Any:
-        """(N, 3) of `factor` times the energy. Coincident atoms exert no force on each other."""
+    def gradient(self, factor: float, onto: Any = None) -> Any:
+        """(N, 3) `onto` + that of `factor` times the energy. Coincident atoms exert no force on each other."""
 
 
 class Framework(Protocol):
@@ -179,8 +179,18 @@ class InnerPairs(Protocol):
 
 
 class Groups(Protocol):
-    def mean_products(self, left: Any, right: Any, onto: Any = None) -> Any:
-        """(G, A, B) `onto` + ⟨left rightᵀ⟩ over each group's rows of an (N, A) and an (N, B) array."""
+    def mean_products(self, left: Any, rights: Sequence[Any], onto: Any = None) -> Any:
+        """(R, G, A, B) `onto` + ⟨left rightᵀ⟩ over each group's rows, for an (N, A) array and R ≤ 16 of (N, B)."""
+
+
+def means_shape(rows: int, groups: int, left: Any, rights: Sequence[Any], onto: Any) -> tuple[int, ...]:
+    """That of `mean_products`. Raises ValueError if its arguments do not fit."""
+    shape = len(rights), groups, left.shape[1], rights[0].shape[1]
+    if len(left) != rows or any(each.shape != (rows, shape[3]) for each in rights):
+        raise ValueError(f"the groups are of {rows} rows")
+    if onto is not None and onto.shape != shape:
+        raise ValueError(f"the means are of shape {shape}")
+    return shape
 
 
 class Bonded(Protocol):

@@ -41,7 +41,7 @@ def bonded_results(backend: Backend, count: int = 300) -> dict[str, np.ndarray]:
         strain = bonded.framework(links)(to_device(positions), to_device(species), wells)
         found[f"{name}: energy"] = np.array(strain.energy())
         found[f"{name}: deviations"] = backend.to_host(strain.deviations)
-        found[f"{name}: gradient"] = backend.to_host(strain.gradient(-0.7))
+        found[f"{name}: gradient"] = backend.to_host(strain.gradient(-0.7, strain.gradient(0.2)))
 
     random = np.random.default_rng(7)
     positions[1] = positions[0]
@@ -61,6 +61,8 @@ def bonded_results(backend: Backend, count: int = 300) -> dict[str, np.ndarray]:
         found[f"{name}: moments"] = pairs.moments(on_device, types, channels, grid)()
         found[f"{name}: gradient"] = backend.to_host(pairs.pullback(on_device, types, grid, to_device(table)))
 
-    groups, right = bonded.groups(2 * (species > 0), 4), to_device(random.random((count, 2)))
-    means = groups.mean_products(on_device, right, groups.mean_products(on_device, right))
-    return found | {"means by group": backend.to_host(means)}
+    for name, rows in ("means by group", count), ("means of large groups", 20 * count):
+        left, *rights = (to_device(random.standard_normal((rows, width))) for width in (3, 2, 2))
+        groups = bonded.groups(2 * (random.random(rows) > 0.2), 4)
+        found[name] = backend.to_host(groups.mean_products(left, rights, groups.mean_products(left, rights)))
+    return found

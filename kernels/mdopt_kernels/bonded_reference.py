@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -72,10 +73,10 @@ class ReferenceStrain:
     def energy(self) -> float:
         return self._energy
 
-    def gradient(self, factor: float) -> np.ndarray:
+    def gradient(self, factor: float, onto: np.ndarray | None = None) -> np.ndarray:
         gradient, atoms = np.zeros((self._links.count, 3)), self._links.atoms
         np.add.at(gradient, atoms[atoms >= 0], self._slopes[atoms >= 0])
-        return factor * gradient
+        return factor * gradient + (0 if onto is None else onto)
 
 
 class ReferenceInnerPairs:
@@ -118,10 +119,11 @@ class ReferenceGroups:
         self._groups, self._sizes = groups, np.maximum(np.bincount(groups, minlength=count), 1)
 
     def mean_products(
-        self, left: np.ndarray, right: np.ndarray, onto: np.ndarray | None = None
+        self, left: np.ndarray, rights: Sequence[np.ndarray], onto: np.ndarray | None = None
     ) -> np.ndarray:
-        sums = np.zeros((len(self._sizes), left.shape[1], right.shape[1]))
-        np.add.at(sums, self._groups, left[:, :, None] * right[:, None])
+        sums = np.zeros((len(rights), len(self._sizes), left.shape[1], rights[0].shape[1]))
+        for own, right in zip(sums, rights, strict=True):
+            np.add.at(own, self._groups, left[:, :, None] * right[:, None])
         return sums / self._sizes[:, None, None] + (0 if onto is None else onto)
 
 

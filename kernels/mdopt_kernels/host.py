@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import numpy as np
 
 from mdopt_kernels import motion
+from mdopt_kernels.bonded import Later
 from mdopt_kernels.interface import Bath, Limits, Moved, entropy_of
 
 
@@ -20,6 +22,12 @@ class HostArrays:
 
     def to_host(self, array: np.ndarray) -> np.ndarray:
         return array
+
+    def to_host_later(self, array: np.ndarray) -> Later:
+        return lambda: array
+
+    def sharing(self, positions: np.ndarray) -> AbstractContextManager[None]:
+        return nullcontext()
 
     def dot(self, left: np.ndarray, right: np.ndarray) -> float:
         # Not BLAS, whose sums depend on its thread count.

@@ -10,12 +10,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
-from mdopt_kernels.bonded import Bonded
+from mdopt_kernels.bonded import Bonded, Later
 from mdopt_kernels.grid import Grid
 from mdopt_kernels.shells import Labels, Rule, ShellSums
 from mdopt_kernels.sight import Sight
@@ -218,6 +219,9 @@ class Backend(Protocol):
     def to_host(self, array: Array) -> np.ndarray:
         """A NumPy array, which may share memory with `array`."""
 
+    def to_host_later(self, array: Array) -> Later:
+        """The same for a float64 array, without a wait of its own if another comes first."""
+
     def search(
         self, system: System, positions: Array, cutoff: float, precision: Precision, part: Part = WHOLE
     ) -> Pairs:
@@ -231,6 +235,12 @@ class Backend(Protocol):
         self, box: np.ndarray, positions: Array, labels: Labels, rules: Sequence[Rule], precision: Precision
     ) -> ShellSums:
         """Search as far as the `rules` reach. Raises FloatingPointError as `search` does."""
+
+    def sharing(self, positions: Array) -> AbstractContextManager[None]:
+        """A block in which this array does not change, so that a search of it may reuse a longer one's cell list.
+
+        That changes the rounding, so make the same searches in it whether or not a run was resumed.
+        """
 
     def waves(self, orders: np.ndarray, count: int, accuracy: Accuracy) -> Waves:
         """For `count` particles and (M, D) int64 `orders`, which may have either sign and may repeat."""

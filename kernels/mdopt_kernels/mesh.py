@@ -3,17 +3,15 @@
     particles --spread--> mesh --FFT--> spectrum --pick, and divide by the window's transform--> densities
 
 The pullback runs the adjoint of each step backwards, and ends by differentiating the window. That takes one inverse
-FFT for all components of the gradient. The FFT goes one axis at a time, and drops the orders that no one wants as
-soon as it can. A mesh always has three axes, x, y and z; in 2D, y has a single point.
+FFT for all components of the gradient. A mesh always has three axes, x, y and z; in 2D, y has a single point.
 """
 
 from __future__ import annotations
 
 import math
-from typing import Any
 
 import numpy as np
-from scipy.fft import next_fast_len
+from scipy.fft import fft, ifft, irfft, next_fast_len, rfft
 
 from mdopt_kernels.interface import Accuracy, Array, periods_of
 from mdopt_kernels.window import WINDOWS
@@ -47,6 +45,7 @@ class Mesh:
                 each.insert(1, along_y)
         (x, y, z), self.shape = columns, tuple(shape)
         self.spectrum_shape = shape[0], 2 * extents[1] + 1, extents[2] + 1
+        """On the CPU, whose FFT goes one axis at a time, and drops the orders that no one wants as soon as it can."""
         self.slots = (x % shape[0] * self.spectrum_shape[1] + y + extents[1]) * self.spectrum_shape[2] + z
         """(M,) each order's place in a flattened spectrum."""
         self.factors = np.stack([factors, signs * factors], axis=1)
@@ -54,27 +53,32 @@ class Mesh:
         # The inverse FFT counts z > 0 twice, for the opposite orders. Order 0 has no gradient but rounding.
         self.adjoint_factors = self.factors * np.where(z > 0, 0.5, (x != 0) | (y != 0))[:, None]
 
+    @property
+    def indices(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Each (M,): the orders along the mesh's axes, modulo its shape."""
+        x, y, z = np.unravel_index(self.slots, self.spectrum_shape)
+        return x, y - self.spectrum_shape[1] // 2, z
+
     def frame(self, box: np.ndarray) -> np.ndarray:
         """(D, 3): positions times this are in periods of the mesh."""
         frame = np.zeros((len(box), 3))
         frame[:, self._axes] = np.linalg.inv(box) * self._periods
         return frame
 
-    def transform_planes(self, fft: Any, planes: Array, out: Array) -> None:
+    def transform_planes(self, planes: np.ndarray, out: np.ndarray) -> None:
         """From (P, y, z) planes of the mesh to those of the spectrum, which then lack the FFT along x."""
         extent, rows = self.spectrum_shape[1] // 2, self.shape[1]
-        part = fft.rfft(planes, axis=2)[..., : self.spectrum_shape[2]]
-        part = fft.fft(part, axis=1) if rows > 1 else part
+        part = rfft(planes, axis=2)[..., : self.spectrum_shape[2]]
+        part = fft(part, axis=1) if rows > 1 else part
         out[:, :extent], out[:, extent:] = part[:, rows - extent :], part[:, : extent + 1]
 
-    def restore_planes(self, xp: Any, fft: Any, planes: Array) -> Array:
+    def restore_planes(self, planes: np.ndarray) -> np.ndarray:
         """The adjoint of `transform_planes`, but for the factor that `adjoint_factors` has."""
         extent, (_, rows, length) = self.spectrum_shape[1] // 2, self.shape
-        part = xp.zeros((len(planes), rows, self.spectrum_shape[2]), planes.dtype)
+        part = np.zeros((len(planes), rows, self.spectrum_shape[2]), planes.dtype)
         part[:, rows - extent :], part[:, : extent + 1] = planes[:, :extent], planes[:, extent:]
-        part = fft.ifft(part, axis=1, norm="forward") if rows > 1 else part
-        part.imag[..., 0] = 0  # cuFFT leaves the result undefined otherwise
-        return fft.irfft(part, length, axis=2, norm="forward")
+        part = ifft(part, axis=1, norm="forward") if rows > 1 else part
+        return irfft(part, length, axis=2, norm="forward")
 
 
 def unit_of(values: Array) -> float:

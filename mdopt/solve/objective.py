@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import functools
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -12,11 +13,13 @@ from threadpoolctl import threadpool_limits
 from mdopt.model.configuration import Configuration
 from mdopt.statistics.base import Reading, Statistic
 from mdopt.statistics.engine import Engine
+from mdopt.statistics.neighbours import Neighbourhood
 from mdopt.statistics.shells import Shells
+from mdopt.statistics.waves import HostDensities
 from mdopt.terms.base import Score, Scorer, Term
 from mdopt.terms.judgement import Comparison
 from mdopt.terms.softness import Softness
-from mdopt_kernels.interface import Array
+from mdopt_kernels.interface import MOST_TERMS, Array
 
 Estimates = dict[Term, Comparison]
 """Each target's smoothed model."""
@@ -86,20 +89,36 @@ class Objective:
     ) -> Tally:
         """The terms of one statistic, at a value of it. Their slopes are added to `slope`."""
         loss, estimates, waiting = 0.0, Estimates(), []
+        slopes = [] if slope is None else [slope]
         for term, factor in factors.items():
             if term.statistic is kind:
                 score = self._score(term, value, at)
-                loss, slope = loss + factor * score.loss, _plus(slope, score.pullback(factor))
+                loss, slopes = loss + factor * score.loss, [*slopes, score.pullback(factor)]
                 estimates |= {term: score.estimate} if score.estimate else {}
                 waiting += [(factor, score.later)] if score.later and not self.softness.thermal else []
+        slope = self._summed(slopes) if kind is Neighbourhood else functools.reduce(_plus, slopes, None)
         return Tally(loss + sum(factor * later() for factor, later in waiting), slope, estimates)
+
+    def _summed(self, gradients: list[Array]) -> Array:
+        """In one pass, if that saves any."""
+        if not 2 < len(gradients) <= MOST_TERMS:
+            return functools.reduce(_plus, gradients, None)
+        return self._engine.backend.combine([(1.0, each) for each in gradients])
 
     def _score(self, term: Term, value: Any, at: Configuration | None) -> Score:
         return self._scorers[term](value, at) if term.follows_cell else self._scorers[term](value)
 
-    def begun(self, at: Configuration) -> Readings:
-        """The readings that a card can start on. Call it before making others, whose wait then serves these too."""
-        return {Shells: self.statistics[Shells].begin(at)} if Shells in self.statistics else {}
+    def begun(self, at: Configuration, forces_only: bool = False) -> Readings:
+        """The readings that a card can start on. Call it before making others, whose wait then serves these too.
+
+        With `forces_only`, the loss may lack terms whose gradient does not depend on their value.
+        """
+        readings = Readings()
+        if shells := self.statistics.get(Shells):
+            readings[Shells] = shells.begin(at, forces_only)
+        if densities := self.statistics.get(HostDensities):
+            readings[HostDensities] = densities.begin(at)
+        return readings
 
     def values(self, at: Configuration) -> dict[type[Statistic], Any]:
         return {kind: statistic(at).value for kind, statistic in self.statistics.items()}
@@ -127,7 +146,7 @@ class Objective:
 
         A bias is added to the slope for its statistic, as a term that is linear in the value would be.
         """
-        loss, gradient, estimates = 0.0, None, Estimates()
+        loss, gradients, estimates = 0.0, list[Array](), Estimates()
         readings = self.begun(at) if readings is None else readings
         for kind, statistic in self.statistics.items():
             reading = readings.get(kind) or statistic(at)
@@ -136,9 +155,9 @@ class Objective:
                 kind, value, self.weights if factors is None else factors, (biases or {}).get(kind), at
             )
             if part.slope is not None:
-                loss, gradient = loss + part.loss, _plus(gradient, pullback(part.slope))
+                loss, gradients = loss + part.loss, [*gradients, pullback(part.slope)]
             estimates |= part.estimates
-        return Tally(loss, gradient, estimates)
+        return Tally(loss, self._summed(gradients), estimates)
 
 
 def _plus(total: Array, part: Array) -> Array:

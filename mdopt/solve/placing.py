@@ -42,7 +42,7 @@ def step_work(config: Config, structure: Structure) -> tuple[float, Demands | No
     demands = demands_on(cpu_backend(config.compute.threads), config, structure)
     if reach := max((term.reach for term in demands.terms), default=0.0):
         work += structure.count * structure.space.neighbours(structure.positions, reach) / 2
-    meshes = sum(term.working_bytes for term in demands.terms if term.statistic is Densities)
+    meshes = sum(term.working_bytes for term in demands.terms if issubclass(term.statistic, Densities))
     return work + meshes / _MESH_BYTES, demands
 
 

@@ -99,14 +99,11 @@ class Potential:
         self, at: Configuration, pair_potential: np.ndarray, springs: Sequence[float], stiffness: float
     ) -> tuple[Array, np.ndarray, Tally]:
         """The (N, D) ∇U, the node weights, and their misfit."""
-        begun, reading = self.objective.begun(at), self.histogram(at)
-        misfit = self.misfit(reading.value, springs)
-        total = self.objective(
-            at,
-            self._firm,
-            begun | {Histogram: reading},
-            {Histogram: pair_potential + stiffness * misfit.slope},
-        )
+        with self._problem.backend.sharing(at.positions):
+            begun, reading = self.objective.begun(at, forces_only=True), self.histogram(at)
+            misfit = self.misfit(reading.value, springs)
+            bias = pair_potential + stiffness * misfit.slope
+            total = self.objective(at, self._firm, begun | {Histogram: reading}, {Histogram: bias})
         return total.slope, reading.value, misfit
 
     def unit_springs(self, at: Configuration, nudge: float) -> list[float]:

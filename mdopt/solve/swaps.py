@@ -21,7 +21,7 @@ from mdopt.statistics.engine import lengths
 from mdopt.statistics.quadrature import Resolution
 from mdopt.statistics.radial import Histogram, RadialNeed
 from mdopt.statistics.sites import SitePairs, site_pairs
-from mdopt.statistics.waves import Densities
+from mdopt.statistics.waves import HostDensities
 from mdopt.terms.base import Term
 from mdopt.terms.softness import Softness
 from mdopt.terms.targets.bragg import Bragg
@@ -133,8 +133,8 @@ class Swaps:
             self._add_pairs(costs, at, types, slopes[Histogram][0])
         for target in self._problem.targets:
             if isinstance(target, Bragg):
-                select = self._objective.statistics[Densities].selection(target.orders)
-                slope = self._backend.to_host(select(slopes[Densities]).value)
+                select = self._objective.statistics[HostDensities].selection(target.orders)
+                slope = select(slopes[HostDensities]).value
                 costs += self._on_sites(target, slope, at)[:, :, None, None, None]
         return costs.reshape(len(names), -1)[:, self._slots]
 

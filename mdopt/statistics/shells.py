@@ -8,7 +8,7 @@ from mdopt.model.configuration import Configuration
 from mdopt.statistics.base import Reading
 from mdopt.statistics.engine import Engine
 from mdopt.statistics.neighbours import Neighbourhood, Surroundings
-from mdopt_kernels.shells import SUMS, Labels, Rule, ShellSums
+from mdopt_kernels.shells import SUMS, Labels, Rule, ShellSums, Wall
 
 
 class Shells:
@@ -31,8 +31,14 @@ class Shells:
         labels = Labels(at.types, len(engine.structure.names), engine.molecules)
         return engine.backend.shells(at.box, at.positions, labels, self._rules, engine.precision)
 
-    def begin(self, at: Configuration) -> Callable[[], Reading]:
-        """Set a card to work, without waiting for it."""
+    def begin(self, at: Configuration, forces_only: bool = False) -> Callable[[], Reading]:
+        """Set a card to work, without waiting for it.
+
+        The cost of a wall is linear in its sum. So if `forces_only`, walls alone are not counted, and give 0.
+        """
+        if forces_only and all(isinstance(rule, Wall) for rule in self._rules):
+            sums_left_out = np.zeros((len(self._rules), SUMS))
+            return lambda: Reading(sums_left_out, lambda slopes: self.search(at).pullback(slopes))
         shells = self.search(at)
         sums = shells.sums()
         return lambda: Reading(sums(), shells.pullback)

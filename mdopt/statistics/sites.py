@@ -32,9 +32,9 @@ class Sites:
     def shifts(self, at: Configuration) -> Array:
         return at.positions - self.homes(at.box)
 
-    def mean_products(self, left: Array, right: Array, onto: Array = None) -> Array:
-        """(S, 3, 3) `onto` + ⟨left rightᵀ⟩ of two (N, 3) arrays over the rows of each site, on the device."""
-        return self._groups.mean_products(left, right, onto)
+    def mean_products(self, left: Array, rights: list[Array], onto: Array = None) -> Array:
+        """(rights, S, 3, 3) `onto` + ⟨left rightᵀ⟩ of (N, 3) arrays over the rows of each site, on the device."""
+        return self._groups.mean_products(left, rights, onto)
 
     def rows_of(self, pairs: SitePairs, cells: np.ndarray) -> np.ndarray:
         """(C, pairs, 2) the rows of each pair of sites, starting from each of the (C, 3) `cells`."""

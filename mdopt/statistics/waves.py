@@ -6,6 +6,7 @@ import functools
 import math
 import operator
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -76,6 +77,11 @@ class Densities:
             waves = _plan(engine, np.concatenate([*group.values()]), engine.precision)
             self._meshes.append((waves, slice(start, self._size)))
 
+    @property
+    def _xp(self) -> Any:
+        """The array module of the value."""
+        return self._engine.backend.xp
+
     def __call__(self, at: Configuration) -> Reading:
         system = self._engine.system(at)
         parts, pullbacks = zip(*(waves(system, at.positions) for waves, _ in self._meshes), strict=True)
@@ -96,7 +102,7 @@ class Densities:
         def widen(cotangent: Array) -> Array:
             if len(orders) == self._size:
                 return cotangent
-            whole = self._engine.backend.xp.zeros((len(cotangent), self._size), complex)
+            whole = self._xp.zeros((len(cotangent), self._size), complex)
             whole[:, columns] = cotangent
             return whole
 
@@ -105,6 +111,21 @@ class Densities:
     @staticmethod
     def exact(engine: Engine, at: Configuration, reach: float) -> ExactDensities:
         return ExactDensities(engine, at)
+
+
+class HostDensities(Densities):
+    """The same with the value on the host, for terms that have few orders. They share the histogram's wait."""
+
+    _xp = np
+
+    def begin(self, at: Configuration) -> Callable[[], Reading]:
+        """Set a card to work, without waiting for it."""
+        backend, (value, pullback) = self._engine.backend, super().__call__(at)
+        parts = backend.to_host_later(value.view(np.float64))
+        return lambda: Reading(parts().view(complex), lambda slope: pullback(backend.to_device(slope)))
+
+    def __call__(self, at: Configuration) -> Reading:
+        return self.begin(at)()
 
 
 class ExactDensities:

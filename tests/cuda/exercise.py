@@ -9,6 +9,8 @@ import numpy as np
 
 from mdopt_kernels.cases import hard_cases, shell_cases, wave_cases
 from mdopt_kernels.cuda import CudaBackend, program
+from mdopt_kernels.interface import System
+from mdopt_kernels.reference import ReferenceBackend
 from mdopt_kernels.selftest import (
     TOLERANCE,
     WAVE_TOLERANCE,
@@ -58,6 +60,27 @@ def thinned(case, step):
     )
 
 
+def shared_disagreement(backend, case, precision):
+    """The relative errors of searches that reuse a cell list which has a longer cutoff and other labels."""
+    positions, system, grid = backend.to_device(case.positions), case.system(backend), case.grid
+    other = System(case.box, backend.to_device(np.arange(len(positions), dtype=np.int32) % 2), 2)
+    with backend.sharing(positions):
+        longer = backend.search(other, positions, 1.7 * grid.cutoff, precision)
+        shorter = backend.search(system, positions, grid.cutoff, precision)
+    assert shorter._cells.starts is longer._cells.starts
+
+    def results(own, pairs):
+        on_device = pairs.pullback(grid, case.table()), pairs.nearest()
+        return [(case.table() * pairs.moments(grid)).sum(), *map(own.to_host, on_device)]
+
+    reference = ReferenceBackend()
+    found, expected = results(backend, shorter), results(reference, case.search(reference, precision))
+    return [
+        np.linalg.norm(one - truth) / np.linalg.norm(truth)
+        for one, truth in zip(found, expected, strict=True)
+    ]
+
+
 def exercise(backend, precisions=("mixed", "double"), step=1):
     """Raises AssertionError on a wrong answer. Takes every `step`-th particle."""
     assert max(vector_disagreement(backend).values()) < TOLERANCE["double"]
@@ -77,6 +100,9 @@ def exercise(backend, precisions=("mixed", "double"), step=1):
         if precision == "double" or "void" not in name:
             errors = shell_disagreement(backend, thinned(case, step), precision)
             assert max(errors.values()) < TOLERANCE[precision], (name, precision, errors)
+    for name, precision in itertools.product(("liquid", "signed weights"), precisions):
+        errors = shared_disagreement(backend, thinned(hard_cases()[name], step), precision)
+        assert max(errors) < TOLERANCE[precision], (name, precision, errors)
     errors = bonded_disagreement(backend)
     assert max(errors.values()) < TOLERANCE["double"], errors
     for name, (case, orders) in wave_cases().items():
@@ -84,6 +110,7 @@ def exercise(backend, precisions=("mixed", "double"), step=1):
             errors = wave_disagreement(backend, thinned(case, 10 * step), orders, precision)
             assert max(errors.values()) < WAVE_TOLERANCE[precision], (name, precision, errors)
     assert max(motion_disagreement(backend).values()) < TOLERANCE["double"]
+    assert not backend._card.slate._words.get().any()
 
 
 def main(where, fault=None):

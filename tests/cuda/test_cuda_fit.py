@@ -106,6 +106,7 @@ def steps_on_the_card(machine, config, count, steps):
     from mdopt.statistics.radial import Histogram
 
     run, traffic = Fit(problem), []
+    assert len(problem.engine.nearest_at_start) == count  # which sends the start, once for the whole run
     for _ in range(steps):
         machine.bytes_to_device = machine.bytes_to_host = 0
         run.step()

@@ -1,19 +1,23 @@
 """The CUDA back end's host code: launches, layouts, memory, traffic and several cards."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
 import pytest
 
 from backends import only
-from mdopt_kernels.cases import Case, hard_cases
+from mdopt_kernels.cases import Case, hard_cases, wave_cases
 from mdopt_kernels.cuda import CudaBackend
 from mdopt_kernels.cuda.card import Card
 from mdopt_kernels.cuda.layout import BUCKETS_PER_PARTICLE, layout_of
 from mdopt_kernels.cuda.program import Program
 from mdopt_kernels.grid import Grid
+from mdopt_kernels.interface import DeviceError
+from mdopt_kernels.mesh import Mesh
 from mdopt_kernels.reference import ReferenceBackend
-from mdopt_kernels.selftest import evaluator, liquid
+from mdopt_kernels.selftest import WAVE_TOLERANCE, evaluator, liquid, wave_disagreement
+from mdopt_kernels.shells import Labels, Wall
 
 pytestmark = pytest.mark.cuda
 both_cupys = only("emulated", "cuda")
@@ -36,7 +40,7 @@ def test_the_launcher_refuses_wrong_arguments(backend):
         with pytest.raises(TypeError, match=message):
             program.launch("draw_normal", 1, *arguments)
     with pytest.raises(OverflowError):
-        program.launch("fill_buckets", 1, 2**31, None, None, None, None)
+        program.launch("fill_buckets", 1, 2**31, *[None] * 5, 0, None, None)
     totals = backend.xp.ones((8, 2), np.uint64) * backend.to_device(np.array([1, 0], np.uint64))
     program.launch("finish_sums", 1, totals, 1, 8, 1, 3, good)  # an integer for a double is converted
     assert good.get().tolist() == [3] * 8
@@ -143,8 +147,77 @@ def test_coordinates_that_are_not_finite_spoil_no_other_search_and_make_no_clump
     bad = replace(good, positions=np.full((600, 3), np.nan))
     spoilt, sound = bad.search(backend, "double"), good.search(backend, "double")
     assert sound.moments(good.grid).any() and np.isnan(spoilt.nearest().get()).all()
-    assert np.diff(spoilt._cell_list[1].get()).max() < 10  # or a million would take hours to be refused
+    assert np.diff(spoilt._cells.starts.get()).max() < 10  # or a million would take hours to be refused
     assert np.isnan(spoilt.pullback(good.grid, good.table()).get()).all()
+    labels, rules = Labels(backend.xp.zeros(600, np.int32), 1), [Wall((0,), (0,), 3.0)]
+    shells = backend.shells(bad.box, backend.to_device(bad.positions), labels, rules, "double")
+    assert np.isnan(shells.pullback(np.ones((1, 4))).get()).all()
     for use in (lambda: spoilt.counts(np.array([0.0, 1])), spoilt.listing):
         with pytest.raises(FloatingPointError):
             use()
+
+
+@both_cupys
+def test_a_cell_list_is_shared_only_inside_the_block_and_where_it_fits(backend):
+    case = liquid(600)
+    positions, system = backend.to_device(case.positions), case.system(backend)
+
+    def starts(system=system, positions=positions, cutoff=8.0, precision="mixed"):
+        return backend.search(system, positions, cutoff, precision)._cells.starts
+
+    for change in (
+        {"positions": positions + 1},
+        {"system": replace(system, box=1.1 * case.box)},
+        {"cutoff": 8.1},
+        {"cutoff": 0.1},
+        {"precision": "double"},
+    ):
+        with backend.sharing(positions):
+            assert (first := starts()) is starts(cutoff=3.0) and first is not starts(**change)
+    with backend.sharing(positions):
+        first = starts()
+    assert first is not starts()
+
+
+@both_cupys
+def test_rules_on_a_shared_cell_list(backend):
+    case, rules = hard_cases()["signed weights"], [Wall((0,), (0, 1), 2.0), Wall((1,), (1,), 1.5)]
+    results = []
+    for own in backend, ReferenceBackend():
+        positions, system = own.to_device(case.positions), case.system(own)
+        with own.sharing(positions):
+            own.search(replace(system, species=None, species_count=1), positions, 7.0, "mixed")
+            shells = own.shells(
+                case.box, positions, Labels(system.species, system.species_count), rules, "mixed"
+            )
+        results.append([shells.sums()(), own.to_host(shells.pullback(np.ones((2, 4))))])
+    for found, expected in zip(*results, strict=True):
+        np.testing.assert_allclose(found, expected, atol=1e-5 * abs(expected).max())
+        assert expected.any()
+
+
+def test_the_slate_is_not_trusted_after_an_error_nor_on_another_stream(emulated_cupy):
+    slate = Card().slate
+    with pytest.raises(KeyboardInterrupt), slate.lent(5) as words:
+        words.fill(1)
+        raise KeyboardInterrupt
+    for emulated_cupy.machine.stream, count, fills in (0, 5, 1), (0, 3, 0), (0, 6, 1), (7, 6, 1):
+        with emulated_cupy.machine.counting() as counts, slate.lent(count) as words:
+            assert words.get().tolist() == [0] * count
+        assert counts.totals[0] == fills
+
+
+@both_cupys
+def test_species_whose_meshes_are_too_large_for_one_batch(backend, monkeypatch):
+    case, orders = wave_cases()["waves, signed weights"]
+    case = replace(case, species=np.arange(len(case.positions), dtype=np.int32) % 3)
+    points = math.prod(Mesh(orders, len(case.positions), "mixed").shape)
+    monkeypatch.setattr("mdopt_kernels.cuda.waves._BATCH", 2 * points)
+    assert case.system(backend).species_count == 3
+    assert max(wave_disagreement(backend, case, orders, "mixed").values()) < WAVE_TOLERANCE["mixed"]
+
+
+@both_cupys
+def test_a_mesh_beyond_the_sizes_of_cufft_is_refused(backend):
+    with pytest.raises(DeviceError, match="shortest waves"):
+        backend.waves(np.array([[1, 1, 1], [500, 500, 500]]), 10, "mixed")

@@ -1,6 +1,7 @@
 """The stand-in offers nothing that the real CuPy lacks, and refuses what it refuses."""
 
 import inspect
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -36,10 +37,11 @@ def test_every_name_is_cupys(cupy):
     members = [name for name in vars(arrays.ndarray) if not name.startswith("_") or name.endswith("__")]
     assert {name for name in members if not hasattr(cupy.ndarray, name)} <= {"__dict__", "__weakref__"}
     for module, namespace in vars(stand_in.cuda).items():
-        for name in vars(namespace) if module != "Device" else []:
+        assert hasattr(cupy.cuda, module)
+        for name in [] if callable(namespace) else vars(namespace):
             assert hasattr(getattr(cupy.cuda, module), name)
     for name in vars(stand_in.fft):
-        assert list(inspect.signature(getattr(cupy.fft, name)).parameters) == ["a", "n", "axis", "norm"]
+        assert list(inspect.signature(getattr(cupy.fft, name)).parameters) == ["a", "s", "axes", "norm"]
     assert all(hasattr(cupy.cuda.Device, name) for name in vars(machine.Device) if not name.startswith("_"))
     assert inspect.isdatadescriptor(cupy.RawKernel.max_dynamic_shared_size_bytes)
     assert "shared_mem=0" in cupy.RawKernel.__call__.__doc__
@@ -59,6 +61,11 @@ def test_cupys_own_errors_are_understood(cupy):
     assert "needs at least 3.00 GB" in str(explain(cupy, type(shortage)(3_000_000_000, -1)))
     assert isinstance(explain(cupy, cupy.cuda.runtime.CUDARuntimeError(2)), DeviceMemoryError)
     assert "cudaErrorIllegalAddress" in str(explain(cupy, cupy.cuda.runtime.CUDARuntimeError(700)))
+    source = Path(cupy.cuda.__file__).with_name("cufft.pyx").read_text()  # importing it would need cuFFT
+    assert "class CuFFTError(RuntimeError)" in source and "'CUFFT_ALLOC_FAILED'" in source
+    of_fft = type("CuFFTError", (RuntimeError,), {})
+    assert isinstance(explain(cupy, of_fft("CUFFT_ALLOC_FAILED")), DeviceMemoryError)
+    assert "CUFFT_EXEC_FAILED" in str(explain(cupy, of_fft("CUFFT_EXEC_FAILED")))
     assert explain(cupy, RuntimeError("something else")) is None
 
 
@@ -93,7 +100,8 @@ def test_what_cupy_refuses(backend, misuse):
         lambda xp, a: (2 - a) * np.float64(3) / (1 + a**2) - abs(-a) % 2,
         lambda xp, a: np.float64(2) * np.log1p(xp.abs(a)),
         lambda xp, a: a.astype(np.float32) * 0.5,
-        lambda xp, a: (xp.exp(-2j * a).conj() * xp.fft.ifft(a + 1j, axis=0, norm="forward")).imag,
+        lambda xp, a: (xp.exp(-2j * a).conj() * a).imag,
+        lambda xp, a: xp.fft.irfftn(xp.fft.rfftn(a, axes=(0, 1)), (20, 3), (0, 1), "forward"),
         lambda xp, a: a[a[:, 0] > 0] - a.sum(axis=0),
         lambda xp, a: a[xp.argsort(a[:, 1])][::2, None].ravel(),
         lambda xp, a: xp.flatnonzero(~xp.isfinite(1 / xp.floor(a)).all(axis=1)),

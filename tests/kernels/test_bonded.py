@@ -101,9 +101,10 @@ def test_the_pairs_inside_molecules_that_are_far_apart_are_all_the_pairs(backend
     assert gradient == pytest.approx(everything.pullback(grid, table), abs=1e-10)
 
 
-def test_means_by_group(backend):
-    left, right = np.random.default_rng(4).standard_normal((2, 600, 3))
-    groups = backend.bonded().groups(np.arange(600) % 2 * 2, 3)
-    means = groups.mean_products(*map(backend.to_device, (left, right, np.ones((3, 3, 3)))))
-    expected = [left[::2].T @ right[::2] / 300, np.zeros((3, 3)), left[1::2].T @ right[1::2] / 300]
-    assert backend.to_host(means) == pytest.approx(1 + np.array(expected))
+@pytest.mark.parametrize("half", [300, 3001, 140_000])
+def test_means_by_group(backend, half):
+    left, *rights = np.random.default_rng(4).standard_normal((3, 2 * half, 2))
+    groups, on_device = backend.bonded().groups(np.arange(2 * half) % 2 * 2, 3), backend.to_device
+    means = groups.mean_products(on_device(left), [*map(on_device, rights)], on_device(np.ones((2, 3, 2, 2))))
+    expected = [[left[::2].T @ each[::2], np.zeros((2, 2)), left[1::2].T @ each[1::2]] for each in rights]
+    assert backend.to_host(means) == pytest.approx(1 + np.array(expected) / half, 1e-12)

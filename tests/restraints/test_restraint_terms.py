@@ -8,6 +8,7 @@ import pytest
 import mdopt
 from backends import only
 from mdopt.errors import InputError
+from mdopt.solve.objective import Objective
 from mdopt.solve.phases.annealing import MELT
 from mdopt.terms.softness import SHARP
 from restraints.systems import (
@@ -38,6 +39,15 @@ def test_gradients_in_a_melt(backend, melt, tmp_path):
     problem = problem_of(tmp_path, mixture(BOXES["skewed"]), *KINDS.values(), backend=backend)
     for restraint in problem.restraints:
         assert_gradient(term_of(problem, restraint, replace(MELT, melt=melt)), problem.positions)
+
+
+@pytest.mark.parametrize("kinds", [("min_distance", "min_distance of a pair"), ("min_distance", "angle")])
+def test_asking_for_forces_only_changes_no_force(backend, kinds, tmp_path):
+    problem = problem_of(tmp_path, mixture(BOXES["skewed"]), *map(KINDS.get, kinds), backend=backend)
+    objective, at = Objective(problem.engine, problem.restraints, MELT), problem.engine.start()
+    found, expected = (objective(at, readings=objective.begun(at, each)).slope for each in (True, False))
+    assert backend.to_host(expected).any()
+    np.testing.assert_array_equal(backend.to_host(found), backend.to_host(expected))
 
 
 def test_the_whole_loss_passes_the_public_checker_and_has_the_weights(tmp_path):

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
-from mdopt_kernels.bonded import Later, Links, Spans, grid_map
+from mdopt_kernels.bonded import Later, Links, Spans, grid_map, means_shape
 from mdopt_kernels.cpu.compile import Kernel, helper
 from mdopt_kernels.cpu.links import CpuFramework, between, dot, mixed, plain
 from mdopt_kernels.cpu.workers import Workers
@@ -128,12 +129,11 @@ class CpuGroups:
         self._sizes = np.maximum(np.bincount(groups, minlength=count), 1)[:, None, None]
 
     def mean_products(
-        self, left: np.ndarray, right: np.ndarray, onto: np.ndarray | None = None
+        self, left: np.ndarray, rights: Sequence[np.ndarray], onto: np.ndarray | None = None
     ) -> np.ndarray:
-        if not len(left) == len(right) == len(self._groups):
-            raise ValueError(f"the groups are of {len(self._groups)} rows")
-        sums = np.zeros((len(self._sizes), left.shape[1], right.shape[1]))
-        _add_products["d"](self._groups, plain(left, np.float64), plain(right, np.float64), sums)
+        sums = np.zeros(means_shape(len(self._groups), len(self._sizes), left, rights, onto))
+        for own, right in zip(sums, rights, strict=True):
+            _add_products["d"](self._groups, plain(left, np.float64), plain(right, np.float64), own)
         return sums / self._sizes + (0 if onto is None else onto)
 
 

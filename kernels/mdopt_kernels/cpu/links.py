@@ -199,7 +199,7 @@ class CpuStrain:
     def energy(self) -> float:
         return self._energy
 
-    def gradient(self, factor: float) -> np.ndarray:
+    def gradient(self, factor: float, onto: np.ndarray | None = None) -> np.ndarray:
         framework, links, kernel = self._framework, self._framework.links, _gather["d"]
         inputs = self._positions, links.atoms, links.kinds, self._table, self._tensions
         gradient = np.empty(self._positions.shape)
@@ -215,4 +215,4 @@ class CpuStrain:
             )
 
         framework.workers.map(gather, -(-len(gradient) // _ATOMS))
-        return gradient
+        return gradient if onto is None else np.add(gradient, onto, out=gradient)

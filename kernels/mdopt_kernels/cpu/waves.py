@@ -125,7 +125,7 @@ class CpuWaves:
             planes = mesh[part]
             planes[:, : planes.shape[1] - y] += planes[:, y:]
             planes[:, :y, : planes.shape[2] - z] += planes[:, :y, z:]
-            self._mesh.transform_planes(fft, planes[:, :y, :z], spectrum[part])
+            self._mesh.transform_planes(planes[:, :y, :z], spectrum[part])
 
         self._in_blocks(x, _FFT_BLOCK // (y * z), transform)
         self._along_x(spectrum, fft.fft, "backward")
@@ -136,7 +136,7 @@ class CpuWaves:
 
         def restore(part: slice) -> None:
             planes = mesh[part]
-            planes[:, :y, :z] = self._mesh.restore_planes(np, fft, spectrum[part])
+            planes[:, :y, :z] = self._mesh.restore_planes(spectrum[part])
             planes[:, :y, z:] = planes[:, :y, : planes.shape[2] - z]
             planes[:, y:] = planes[:, : planes.shape[1] - y]
 

@@ -18,7 +18,7 @@ def _padded(values: Sequence[Any]) -> list[Any]:
     return [*values, *[0] * (MOST_TERMS - len(values))]
 
 
-def _operands(program: Program, arrays: Sequence[Array | None]) -> dict[str, Any]:
+def operands_of(program: Program, arrays: Sequence[Array | None]) -> dict[str, Any]:
     single = [each is not None and each.dtype == np.float32 for each in arrays]
     addresses = [
         0 if each is None else program.address(each, np.float32 if is_single else np.float64)
@@ -37,7 +37,7 @@ def dots(program: Program, products: Sequence[tuple[Array, ...]]) -> list[float]
     with program.card.active():
         for start in range(0, len(products), MOST_TERMS):
             operands = [
-                _operands(program, each[start : start + MOST_TERMS]) for each in (lefts, rights, scales)
+                operands_of(program, each[start : start + MOST_TERMS]) for each in (lefts, rights, scales)
             ]
             sums, fetch = program.card.outbox.reserve(blocks, operands[0]["count"])
             program.launch_summing("dots_by_block", sums.size, *operands, width, size, sums)
@@ -53,7 +53,7 @@ def combine(
     with program.card.active():
         result, arrays = cupy.empty(shape, np.float64), tuple(map(cupy.ascontiguousarray, arrays))
         arguments = (
-            _operands(program, arrays),
+            operands_of(program, arrays),
             {"values": _padded(factors)},
             scales,
             math.prod(shape[1:]),

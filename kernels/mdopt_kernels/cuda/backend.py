@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 import numpy as np
 
+from mdopt_kernels.bonded import Later
 from mdopt_kernels.cuda import algebra, stepping
 from mdopt_kernels.cuda.bonded import CudaBonded
 from mdopt_kernels.cuda.card import INSTALL, Card
+from mdopt_kernels.cuda.cells import CellList
 from mdopt_kernels.cuda.layout import layout_of
 from mdopt_kernels.cuda.program import Program, blocks_for
 from mdopt_kernels.cuda.search import CudaPairs
@@ -30,6 +33,8 @@ from mdopt_kernels.interface import (
 )
 from mdopt_kernels.shells import Labels, Rule
 
+_MOST_NARROWING = 16  # in cells for a cutoff that is longer by more, a walk would meet too many strangers
+
 
 def _key(seed: int, counter: int) -> np.ndarray:
     return np.random.SeedSequence(entropy_of(seed, counter)).generate_state(2, np.uint64)
@@ -43,6 +48,8 @@ class CudaBackend:
     def __init__(self, card: int | None = None) -> None:
         self._card = Card(card)
         self.description, self.xp = self._card.description, self._card.cupy
+        self._shared: dict[int, dict[object, CellList]] = {}
+        """By the id of the positions, and then by box and precision."""
         try:
             with self._card.active():
                 self._programs = {
@@ -71,25 +78,47 @@ class CudaBackend:
         with self._card.active():
             return self.xp.asnumpy(array)
 
-    def search(
-        self, system: System, positions: Array, cutoff: float, precision: Precision, part: Part = WHOLE
-    ) -> CudaPairs:
+    def to_host_later(self, array: Array) -> Later:
+        with self._card.active():
+            room, fetch = self._card.outbox.reserve(*array.shape)
+            room[...] = array
+        return fetch
+
+    @contextmanager
+    def sharing(self, positions: Array) -> Iterator[None]:
+        self._shared[id(positions)] = {}
+        try:
+            yield
+        finally:
+            self._shared.pop(id(positions), None)
+
+    def _cells(self, system: System, positions: Array, cutoff: float, precision: Precision) -> CellList:
         count, box = len(positions), tuple(map(tuple, system.box.tolist()))
         labels = [array.shape for array in (system.species, system.weights) if array is not None]
         if positions.shape != (count, len(box)) or any(shape != (count,) for shape in labels):
             raise ValueError("the positions, box, species and weights do not have matching shapes")
-        layout = layout_of(box, count, float(cutoff), precision)
+        shared = self._shared.get(id(positions), {})
+        cells = shared.get((box, precision))
         with self._card.active():
-            positions = self.xp.ascontiguousarray(positions)
-            return CudaPairs(self._programs[layout.precision], layout, system, positions, cutoff, part)
+            if cells and cutoff <= cells.layout.cutoff <= _MOST_NARROWING * cutoff:
+                return cells.reused(system, float(cutoff))
+            layout = layout_of(box, count, float(cutoff), precision)
+            program, positions = self._programs[layout.precision], self.xp.ascontiguousarray(positions)
+            shared[box, precision] = CellList(program, layout, system, positions)
+        return shared[box, precision]
+
+    def search(
+        self, system: System, positions: Array, cutoff: float, precision: Precision, part: Part = WHOLE
+    ) -> CudaPairs:
+        return CudaPairs(self._cells(system, positions, cutoff, precision), system.channels, part)
 
     def shells(
         self, box: np.ndarray, positions: Array, labels: Labels, rules: Sequence[Rule], precision: Precision
     ) -> CudaShells:
         system, reach = System(box, labels.species, labels.species_count), max(rule.reach for rule in rules)
+        cells = self._cells(system, positions, reach, precision)
         with self._card.active():
-            positions = self.xp.ascontiguousarray(positions)
-        return CudaShells(self.search(system, positions, reach, precision), box, positions, labels, rules)
+            return CudaShells(cells, box, self.xp.ascontiguousarray(positions), labels, rules)
 
     def waves(self, orders: np.ndarray, count: int, accuracy: Accuracy) -> Waves:
         from mdopt_kernels.cuda.waves import CudaWaves  # SciPy's FFT, which sizes the mesh, is slow to import

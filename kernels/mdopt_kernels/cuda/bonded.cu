@@ -104,12 +104,12 @@ INLINE Triple link_slope(const Chain& chain, const Triple& axis, int place) {
     return sqrt(square) * (on_u / (inner(u, u) + TINY_SQUARE) * u + on_v / (inner(v, v) + TINY_SQUARE) * v);
 }
 
-// `means` has each kind's mean z, and is null if no well has a drift.
+// `means` has each kind's mean z, and is null if no well has a drift. `onto` may be null too.
 KERNEL gather_links(const double* __restrict__ positions, const int* __restrict__ atoms,
                     const int* __restrict__ kinds, const double* __restrict__ wells,
                     const double* __restrict__ tensions, const double* __restrict__ means,
                     const i64* __restrict__ starts, const i64* __restrict__ ends, i64 count, double factor,
-                    double* gradient) {
+                    const double* onto, double* gradient) {
     const i64 atom = thread_number();
     if (atom >= count) return;
     Triple total = {0, 0, 0};
@@ -121,21 +121,37 @@ KERNEL gather_links(const double* __restrict__ positions, const int* __restrict_
         const Chain chain = chain_of(positions, atoms + 4 * link);
         total = total + tension * link_slope(chain, triple_at(well + AXIS, 0), (int)(ends[entry] % 4));
     }
-    store_triple(gradient, atom, factor * total);
+    store_triple(gradient, atom, onto ? factor * total + triple_at(onto, atom) : factor * total);
 }
 
-// One block for each element of the (groups, left_width, right_width) result. A null `right` is ones.
-KERNEL mean_by_group(const i64* __restrict__ starts, const i64* __restrict__ members,
-                     const double* __restrict__ left, int left_width, const double* __restrict__ right,
-                     int right_width, const double* onto, double* means) {
-    const int b = blockIdx.x % right_width, a = blockIdx.x / right_width % left_width;
-    const i64* bounds = starts + blockIdx.x / right_width / left_width;
+// The (rights, groups, left_width, right_width) means. Without `rights`, those of `left` alone.
+// Each has `slices` blocks, at most as many as a block has threads. They leave their sums in `parts`, and count
+// themselves in `arrivals`. Whichever is last adds the parts up, in a fixed order, and wipes both.
+KERNEL mean_by_group(const i64* __restrict__ starts, const i64* __restrict__ members, int groups,
+                     const double* __restrict__ left, int left_width, Operands rights, int right_width, int slices,
+                     u64* parts, u64* arrivals, const double* onto, double* means) {
+    const int mean = blockIdx.x / slices, b = mean % right_width, a = mean / right_width % left_width;
+    const i64* bounds = starts + mean / right_width / left_width % groups;
+    const double* right = (const double*)rights.addresses[mean / right_width / left_width / groups];
     double sum = 0;
-    for (i64 entry = bounds[0] + threadIdx.x; entry < bounds[1]; entry += blockDim.x)
+    for (i64 entry = bounds[0] + blockIdx.x % slices * blockDim.x + threadIdx.x; entry < bounds[1];
+         entry += slices * blockDim.x)
         sum += left[members[entry] * left_width + a] * (right ? right[members[entry] * right_width + b] : 1);
     sum = block_prefix(sum).total;
-    if (threadIdx.x == 0)
-        means[blockIdx.x] = sum / max(bounds[1] - bounds[0], (i64)1) + (onto ? onto[blockIdx.x] : 0);
+    if (slices > 1) {
+        int is_last = 0;
+        if (threadIdx.x == 0) {
+            atomicExch(parts + blockIdx.x, (u64)__double_as_longlong(sum));
+            __threadfence();
+            is_last = atomicAdd(arrivals + mean, 1ull) + 1 == (u64)slices;
+            __threadfence();
+        }
+        if (!block_prefix(is_last).total) return;
+        const u64 part = (int)threadIdx.x < slices ? atomicExch(parts + (i64)mean * slices + threadIdx.x, 0ull) : 0;
+        sum = block_prefix(__longlong_as_double((i64)part)).total;
+        if (threadIdx.x == 0) atomicExch(arrivals + mean, 0ull);
+    }
+    if (threadIdx.x == 0) means[mean] = sum / max(bounds[1] - bounds[0], (i64)1) + (onto ? onto[mean] : 0);
 }
 
 // A pair inside a molecule, on the grid of `grid_map` in bonded.py.

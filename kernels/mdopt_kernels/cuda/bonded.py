@@ -4,15 +4,19 @@ from __future__ import annotations
 
 import functools
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
-from mdopt_kernels.bonded import Later, Links, Spans, Wells, grid_map, grouped
-from mdopt_kernels.cuda.program import PREFIX_BYTES, Program, blocks_for
+from mdopt_kernels.bonded import Later, Links, Spans, Wells, grid_map, grouped, means_shape
+from mdopt_kernels.cuda.algebra import operands_of
+from mdopt_kernels.cuda.program import PREFIX_BYTES, THREADS, Program, blocks_for
 from mdopt_kernels.grid import MOMENTS, Grid
 from mdopt_kernels.interface import Array
 
 _MOST_BLOCKS = 2048  # fill any card, and their energies are few enough for the host to add
+_SLICE = 8 * THREADS  # rows: a larger group is shared by several blocks
+_ENOUGH_BLOCKS = 16_384  # with so many, sharing gains nothing
 _BITS = 62  # of the heaviest pair, in fixed point
 
 
@@ -24,21 +28,26 @@ def _sent(program: Program, *arrays: np.ndarray) -> list[Array]:
 class CudaGroups:
     def __init__(self, program: Program, groups: np.ndarray, count: int) -> None:
         self._program, self._rows, self._count = program, len(groups), count
-        self._members = _sent(program, *grouped(groups, count))
+        starts, members = grouped(groups, count)
+        self._members, self._largest = _sent(program, starts, members), int(np.diff(starts).max(initial=0))
 
-    def write_means(self, left: Array, right: Array | None, onto: Array | None, means: Array) -> None:
-        """Without `right`, those of a (rows,) `left` alone."""
-        widths = (1, 1) if right is None else (left.shape[1], right.shape[1])
-        arguments = *self._members, left, widths[0], right, widths[1], onto, means
-        self._program.launch("mean_by_group", means.size, *arguments, shared_bytes=PREFIX_BYTES)
+    def write_means(self, left: Array, rights: Sequence[Array], onto: Array | None, means: Array) -> None:
+        """Without `rights`, those of a (rows,) `left` alone."""
+        program, widths = self._program, means.shape[2:] if rights else (1, 1)
+        slices = max(min(self._largest // _SLICE, _ENOUGH_BLOCKS // max(means.size, 1), THREADS), 1)
+        operands = *self._members, self._count, left, widths[0], operands_of(program, rights), widths[1]
+        with program.card.slate.lent(means.size * (slices + 1) * (slices > 1)) as words:
+            arguments = *operands, slices, words[means.size :], words, onto, means
+            program.launch("mean_by_group", means.size * slices, *arguments, shared_bytes=PREFIX_BYTES)
 
-    def mean_products(self, left: Array, right: Array, onto: Array = None) -> Array:
-        cupy, shape = self._program.card.cupy, (self._count, left.shape[1], right.shape[1])
-        if not len(left) == len(right) == self._rows or (onto is not None and onto.shape != shape):
-            raise ValueError(f"the groups are of {self._rows} rows, and their means of shape {shape}")
+    def mean_products(self, left: Array, rights: Sequence[Array], onto: Array = None) -> Array:
+        cupy, shape = self._program.card.cupy, means_shape(self._rows, self._count, left, rights, onto)
+        if any(each.dtype != np.float64 for each in rights):
+            raise TypeError("the means are of float64 arrays")
         with self._program.card.active():
             means = cupy.empty(shape, np.float64)
-            self.write_means(cupy.ascontiguousarray(left), cupy.ascontiguousarray(right), onto, means)
+            left, *rights = map(cupy.ascontiguousarray, (left, *rights))
+            self.write_means(left, rights, onto, means)
         return means
 
 
@@ -71,19 +80,22 @@ class CudaStrain:
         arguments = positions, species, *framework.rows, self._table, count, self.deviations, self._tensions
         program.launch("measure_links", self._blocks, *arguments, self._sums, shared_bytes=PREFIX_BYTES)
         if wells.drifts:
-            framework.kinds.write_means(self.deviations, None, None, self._means)
+            framework.kinds.write_means(self.deviations, [], None, self._means)
 
     def energy(self) -> float:
         energies, means = np.split(self._fetch(), [self._blocks])
         drift = self._wells.drift_energy(means, self._framework.links.counts) if self._wells.drifts else 0.0
         return float(energies.sum()) + drift
 
-    def gradient(self, factor: float) -> Array:
+    def gradient(self, factor: float, onto: Array = None) -> Array:
         framework, program, count = self._framework, self._framework.program, len(self._positions)
         inputs = self._positions, *framework.rows, self._table, self._tensions, self._means, *framework.ends
+        if onto is not None and onto.shape != (count, 3):
+            raise ValueError(f"a gradient of {count} atoms does not fit the shape {onto.shape}")
         with program.card.active():
+            onto = None if onto is None else program.card.cupy.ascontiguousarray(onto)
             gradient = program.card.cupy.empty((count, 3), np.float64)
-            program.launch("gather_links", blocks_for(count), *inputs, count, factor, gradient)
+            program.launch("gather_links", blocks_for(count), *inputs, count, factor, onto, gradient)
         return gradient
 
 
@@ -99,9 +111,8 @@ class CudaInnerPairs:
         self._program.launch(kernel, blocks_for(count), *inputs, *more)
 
     def moments(self, positions: Array, species: Array, channels: int, grid: Grid) -> Later:
-        program, cupy = self._program, self._program.card.cupy
-        with program.card.active():
-            totals = cupy.zeros((grid.cells, channels, MOMENTS, 2), np.uint64)
+        program = self._program
+        with program.card.active(), program.card.slate.lent(2 * grid.cells * channels * MOMENTS) as totals:
             sums, fetch = program.card.outbox.reserve(channels, grid.cells, MOMENTS)
             self._launch("deposit_inner_pairs", positions, species, grid, channels, self._one, totals)
             program.launch("finish_sums", blocks_for(sums.size), totals, *sums.shape, 1 / self._one, sums)

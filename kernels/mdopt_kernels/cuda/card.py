@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from mdopt_kernels.cuda.outbox import Outbox
+from mdopt_kernels.cuda.slate import Slate
 from mdopt_kernels.interface import DeviceError
 
 INSTALL = (
@@ -105,6 +106,10 @@ def explain(cupy: Any, error: Exception) -> DeviceError | None:
         if error.status == NO_MEMORY:
             return DeviceMemoryError(f"the GPU has too little free memory to start ({error}).\n{remedy}")
         return DeviceError(f"the GPU failed ({error}).\nTest it with `mdopt devices --self-test`.")
+    if type(error).__name__ == "CuFFTError":  # to name its class would load cuFFT
+        if "CUFFT_ALLOC_FAILED" in str(error):
+            return DeviceMemoryError(f"the GPU is out of memory for an FFT.\n{remedy}")
+        return DeviceError(f"the GPU's FFT failed ({error}).\nTest it with `mdopt devices --self-test`.")
     if isinstance(error, cupy.cuda.compiler.CompileException):
         return DeviceError(f"CuPy cannot compile for this card.\n{INSTALL}\n{error}")
     return None
@@ -123,7 +128,7 @@ class Card:
         self.processors: int = properties["multiProcessorCount"]
         self.shared_bytes: int = max(properties["sharedMemPerBlockOptin"], properties["sharedMemPerBlock"])
         """The most shared memory that a block may ask for."""
-        self.outbox = Outbox(self)
+        self.outbox, self.slate = Outbox(self), Slate(self.cupy)
 
     @contextmanager
     def _explained(self) -> Iterator[None]:

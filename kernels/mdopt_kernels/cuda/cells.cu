@@ -24,9 +24,10 @@ struct alignas(16) Point {
     coordinate x, y, z, species;
 };
 
-// Also counts the particles in each `chunk` of buckets, which is the first half of the scan.
+// The first of the `tallies` tells whether a coordinate is not finite. The others count the particles in each
+// `chunk` of buckets, which is the first half of the scan.
 KERNEL bin_particles(const double* positions, int count, Brick brick, double* wrapped, int* bucket_of,
-                     int* arrival, int* populations, int chunk, int* chunk_totals, int* not_finite) {
+                     int* arrival, int* populations, int chunk, int* tallies) {
     const i64 particle = thread_number();
     if (particle >= count) return;
     double place[3] = {0, 0, 0};
@@ -37,7 +38,7 @@ KERNEL bin_particles(const double* positions, int count, Brick brick, double* wr
     }
     if (!isfinite(place[0] + place[1] + place[2])) {
         // The host learns of it only after the passes. In one bucket, such particles would make those take for ever.
-        atomicMax(not_finite, 1);
+        atomicMax(tallies, 1);
         const double strides[3] = {0.8191725133961645, 0.6710436067037893, 0.5497004779019703};  // an even cover
 #pragma unroll
         for (int axis = 0; axis < 3; ++axis)
@@ -56,11 +57,15 @@ KERNEL bin_particles(const double* positions, int count, Brick brick, double* wr
     }
     bucket_of[particle] = bucket;
     arrival[particle] = atomicAdd(populations + bucket, 1);
-    atomicAdd(chunk_totals + bucket / chunk, 1);
+    atomicAdd(tallies + 1 + bucket / chunk, 1);
 }
 
-KERNEL fill_buckets(int count, const int* bucket_of, const int* arrival, const int* starts, int* members) {
+// Also wipes the `tallies`, and keeps the first for later kernels and for the host.
+KERNEL fill_buckets(int count, const int* bucket_of, const int* arrival, const int* starts, int* members,
+                    int* tallies, int chunks, int* not_finite, double* report) {
     const i64 particle = thread_number();
+    if (particle == 0) *report = *not_finite = *tallies;
+    if (particle <= chunks) tallies[particle] = 0;
     if (particle < count) members[starts[bucket_of[particle]] + arrival[particle]] = (int)particle;
 }
 
@@ -71,10 +76,8 @@ INLINE coordinate to_coordinate(double quanta) {
 // Order of arrival changes from run to run, so rank each bucket's members by their input index. That is
 // quadratic in a bucket's population, but so is the walk, which does far more for each pair of members.
 KERNEL sort_buckets(int count, const int* members, const int* bucket_of, const int* starts,
-                    const double* wrapped, const int* species, const double* weights, double quantum,
-                    double weight_unit, int* order, Point* points, real* places, real* sorted_weights,
-                    const int* not_finite, double* report) {
-    if (thread_number() == 0) *report = *not_finite;
+                    const double* wrapped, double quantum, int* order, real* places, const int* species,
+                    const double* weights, double weight_unit, Point* points, real* sorted_weights) {
     if (thread_number() >= count) return;
     const int particle = members[thread_number()], bucket = bucket_of[particle], end = starts[bucket + 1];
     int rank = starts[bucket];
@@ -88,4 +91,14 @@ KERNEL sort_buckets(int count, const int* members, const int* bucket_of, const i
     points[rank] = {to_coordinate(place[0]), to_coordinate(place[1]), to_coordinate(place[2]),
                     (coordinate)(species ? species[particle] : 0)};
     if (weights) sorted_weights[rank] = (real)(weights[particle] / weight_unit);
+}
+
+// The same points with other species and weights.
+KERNEL relabel_points(int count, const int* order, const Point* old_points, const int* species,
+                      const double* weights, double weight_unit, Point* points, real* sorted_weights) {
+    const i64 rank = thread_number();
+    if (rank >= count) return;
+    const Point old = old_points[rank];
+    points[rank] = {old.x, old.y, old.z, (coordinate)(species ? species[order[rank]] : 0)};
+    if (weights) sorted_weights[rank] = (real)(weights[order[rank]] / weight_unit);
 }

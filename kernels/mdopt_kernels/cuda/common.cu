@@ -54,7 +54,7 @@ INLINE Prefix<T> block_prefix(T value) {
     return prefix;
 }
 
-// An exclusive scan in place, in two launches. Block b owns values [b * chunk, (b + 1) * chunk).
+// An exclusive scan, in two launches. Block b owns values [b * chunk, (b + 1) * chunk).
 KERNEL sum_chunks(const int* values, i64 count, i64 chunk, i64* chunk_totals) {
     const i64 begin = blockIdx.x * chunk, end = min(begin + chunk, count);
     i64 sum = 0;
@@ -63,9 +63,10 @@ KERNEL sum_chunks(const int* values, i64 count, i64 chunk, i64* chunk_totals) {
     if (threadIdx.x == 0) chunk_totals[blockIdx.x] = sum;
 }
 
-// The chunks' totals come in one of two widths. `total` may be null.
+// The chunks' totals come in one of two widths. The `values` are wiped, unless they are also the `sums`.
+// `total` may be null.
 KERNEL scan_chunks(int* values, i64 count, i64 chunk, const i64* wide_totals, const int* narrow_totals,
-                   double* total) {
+                   int* sums, double* total) {
     const i64 begin = blockIdx.x * chunk, end = min(begin + chunk, count);
     i64 offset = 0;
     for (u32 block = threadIdx.x; block < blockIdx.x; block += blockDim.x)
@@ -74,7 +75,7 @@ KERNEL scan_chunks(int* values, i64 count, i64 chunk, const i64* wide_totals, co
     for (i64 tile = begin; tile < end; tile += blockDim.x) {
         const i64 at = tile + threadIdx.x;
         const Prefix<i64> prefix = block_prefix<i64>(at < end ? values[at] : 0);
-        if (at < end) values[at] = (int)(offset + prefix.before);
+        if (at < end) values[at] = 0, sums[at] = (int)(offset + prefix.before);
         offset += prefix.total;
     }
     if (total && blockIdx.x == gridDim.x - 1 && threadIdx.x == 0) *total = (double)offset;

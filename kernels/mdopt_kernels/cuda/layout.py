@@ -27,6 +27,9 @@ class Layout(NamedTuple):
     quantum: float
     """The kernels' unit of length: a power of two."""
     buckets: int
+    cutoff: float
+    margin: float
+    """For rounding: the walk looks this much further."""
     run_length: float
     """The mean number of particles in the stretch of a column that one particle visits."""
     brick: dict[str, Any]
@@ -92,11 +95,11 @@ def layout_of(box: tuple[tuple[float, ...], ...], count: int, cutoff: float, pre
     if buckets != cells or _margin(edges, cutoff, np.float32) > cutoff / 4:
         precision = "double"
     real = np.float64 if precision == "double" else np.float32
-    reach = cutoff + _margin(edges, cutoff, real)
+    margin = _margin(edges, cutoff, real)
     quantum, steps = 1.0, edges[np.triu_indices(3)].tolist()
     if precision == "mixed":
         # Candidates are under a reach and a cell away. None may come within the cutoff by wrapping.
-        quantum = 2.0 ** (math.ceil(math.log2(2 * reach + width.max() + cutoff / 4)) - 32)
+        quantum = 2.0 ** (math.ceil(math.log2(2 * (cutoff + margin) + width.max() + cutoff / 4)) - 32)
         steps = [round(step / quantum) % 2**32 for step in steps]
     brick = {
         "axes": np.pad(axes.ravel(), (0, 9 - axes.size)),
@@ -110,12 +113,22 @@ def layout_of(box: tuple[tuple[float, ...], ...], count: int, cutoff: float, pre
         "skew": edges[np.triu_indices(3, 1)] / quantum,
         "width": width / quantum,
         "per_width": quantum / width,
-        "reach_x": reach / quantum if dimensions == 3 else 0,
-        "reach_squared": (reach / quantum) ** 2,
-        "cutoff_squared": _least_square(cutoff / quantum, real),
         "cells": cells,
         "buckets": buckets,
         "count": count,
     }
     run_length = density * width[3 - dimensions : 2].prod() * min(1.4 * cutoff, sides[2])
-    return Layout(precision, quantum, math.prod(buckets), run_length, brick, mesh)
+    cells_alone = Layout(precision, quantum, math.prod(buckets), cutoff, margin, run_length, brick, mesh)
+    return narrowed(cells_alone, cutoff)
+
+
+def narrowed(layout: Layout, cutoff: float) -> Layout:
+    """The same cells, walked for a cutoff that is no longer than theirs."""
+    reach = (cutoff + layout.margin) / layout.quantum
+    real = np.float64 if layout.precision == "double" else np.float32
+    mesh = layout.mesh | {
+        "reach_x": reach if layout.brick["dimensions"] == 3 else 0,
+        "reach_squared": reach**2,
+        "cutoff_squared": _least_square(cutoff / layout.quantum, real),
+    }
+    return layout._replace(cutoff=cutoff, run_length=layout.run_length * (cutoff / layout.cutoff), mesh=mesh)

@@ -160,7 +160,7 @@ class Program:
         chunk_totals, (total, fetch) = self.card.cupy.empty(blocks, np.int64), self.card.outbox.reserve(1)
         common = blocks, values, len(values), chunk
         self.launch("sum_chunks", *common, chunk_totals, shared_bytes=PREFIX_BYTES)
-        self.launch("scan_chunks", *common, chunk_totals, None, total, shared_bytes=PREFIX_BYTES)
+        self.launch("scan_chunks", *common, chunk_totals, None, values, total, shared_bytes=PREFIX_BYTES)
         return int(fetch()[0])
 
     def launch_summing(self, name: str, blocks: int, *values: Any) -> None:

@@ -194,14 +194,16 @@ KERNEL apply_rules(Mesh mesh, const int* __restrict__ starts, const Point* __res
     for (int axis = 0; axis < 3; ++axis) add_split(totals + 6ll * centre + 2 * axis, effects.own[axis]);
 }
 
-KERNEL finish_pulls(const u64* totals, int count, const int* order, Brick brick, double unit, double* gradient) {
+KERNEL finish_pulls(u64* totals, int count, const int* order, Brick brick, double unit, const int* not_finite,
+                    double* gradient) {
     const i64 particle = thread_number();
     if (particle >= count) return;
     double pull[3];
 #pragma unroll
     for (int axis = 0; axis < 3; ++axis) {
-        const u64* total = totals + 6 * particle + 2 * axis;
+        u64* total = totals + 6 * particle + 2 * axis;
         pull[axis] = (double)(i64)total[0] * 0x1p-20 + (double)(i64)total[1] * 0x1p-62;
+        total[0] = total[1] = 0;
     }
-    store_turned_back(brick, unit, pull, gradient, order[particle]);
+    store_turned_back(brick, *not_finite ? not_a_number() : unit, pull, gradient, order[particle]);
 }

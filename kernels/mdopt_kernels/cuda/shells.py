@@ -8,8 +8,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from mdopt_kernels.bonded import Later
+from mdopt_kernels.cuda.cells import CellList
 from mdopt_kernels.cuda.program import blocks_for
-from mdopt_kernels.cuda.search import CudaPairs
 from mdopt_kernels.interface import Array
 from mdopt_kernels.shells import SUMS, Labels, Ranking, Rule, Wall, image_distance, roles_of
 
@@ -38,59 +38,47 @@ def _table_of(rules: Sequence[Rule], species_count: int, unit: float) -> tuple[n
 
 
 class CudaShells:
-    """See `shells.ShellSums`. `pairs` is a search with the species, as far as the rules reach."""
+    """See `shells.ShellSums`. The `cells` have the species, and reach as far as the rules."""
 
     def __init__(
-        self, pairs: CudaPairs, box: np.ndarray, positions: Array, labels: Labels, rules: Sequence[Rule]
+        self, cells: CellList, box: np.ndarray, positions: Array, labels: Labels, rules: Sequence[Rule]
     ) -> None:
-        self._pairs, self._species_count = pairs, labels.species_count
-        self._table, reaches = _table_of(rules, labels.species_count, pairs._cutoff)
-        self._squares, self._molecules = (
-            reaches.ravel() ** 2,
-            (positions, labels.molecules, image_distance(box)),
-        )
-        ball = math.pi * pairs._cutoff ** len(box) * (4 / 3 if len(box) == 3 else 1)
+        self._cells, self._card, self._species_count = cells, cells.program.card, labels.species_count
+        self._table, reaches = _table_of(rules, labels.species_count, cutoff := cells.layout.cutoff)
+        self._squares = reaches.ravel() ** 2
+        self._molecules = positions, labels.molecules, image_distance(box)
+        ball = math.pi * cutoff ** len(box) * (4 / 3 if len(box) == 3 else 1)
         self._capacity = _SPARE_ARMS + int(2 * ball * len(positions) / abs(np.linalg.det(box)))
 
     def _apply(self, sums: Array, totals: Array) -> None:
-        pairs, program, cupy = self._pairs, self._pairs._program, self._pairs._card.cupy
+        cells, layout, program, cupy = self._cells, self._cells.layout, self._cells.program, self._card.cupy
         table = cupy.asarray(np.append(self._table, self._squares).astype(program.types["real"]))
-        room = cupy.empty((self._capacity, pairs._shape[0], 4), program.types["Point"])
+        room = cupy.empty((self._capacity, cells.shape[0], 4), program.types["Point"])
         program.launch(
             "apply_rules",
-            blocks_for(pairs._shape[0]),
-            *(*pairs._cell_list, pairs._order, pairs._layout.brick, pairs._layout.quantum, pairs._cutoff),
-            *(
-                *self._molecules,
-                table,
-                len(self._table),
-                self._species_count,
-                room,
-                self._capacity,
-                sums,
-                totals,
-            ),
+            blocks_for(cells.shape[0]),
+            *(*cells.arguments, cells.order, layout.brick, layout.quantum, layout.cutoff, *self._molecules),
+            *(table, len(self._table), self._species_count, room, self._capacity, sums, totals),
         )
 
     def sums(self) -> Later:
-        with (card := self._pairs._card).active():
-            room, fetch = card.outbox.reserve(len(self._table), SUMS, 2)
+        with self._card.active():
+            room, fetch = self._card.outbox.reserve(len(self._table), SUMS, 2)
             (words := room.view(np.uint64)).fill(0)
             self._apply(words, None)
 
         def later() -> np.ndarray:
-            self._pairs.check()
+            self._cells.check()
             return (fetch().view(np.int64) * _WORDS).sum(axis=2)
 
         return later
 
     def pullback(self, slopes: np.ndarray) -> Array:
-        pairs, cupy, count = self._pairs, self._pairs._card.cupy, self._pairs._shape[0]
-        unit = float(np.abs(slopes).max()) or 1.0
+        cells, count, unit = self._cells, self._cells.shape[0], float(np.abs(slopes).max()) or 1.0
         self._table[:, _SLOPES:_ROLES] = slopes / unit
-        with pairs._card.active():
-            totals, gradient = cupy.zeros((count, 3, 2), np.uint64), cupy.empty(pairs._shape, np.float64)
+        with self._card.active(), self._card.slate.lent(6 * count) as totals:
             self._apply(None, totals)
-            rest = pairs._order, pairs._layout.brick, unit / pairs._cutoff, gradient
-            pairs._program.launch("finish_pulls", blocks_for(count), totals, count, *rest)
+            gradient = self._card.cupy.empty(cells.shape, np.float64)
+            rest = cells.order, cells.layout.brick, unit / cells.layout.cutoff, cells.not_finite, gradient
+            cells.program.launch("finish_pulls", blocks_for(count), totals, count, *rest)
         return gradient

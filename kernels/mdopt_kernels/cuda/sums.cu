@@ -12,9 +12,12 @@ INLINE void add_signed(u64* total, i64 value) {
     carry_into(total, atomicAdd(total, (u64)value), (u64)value, value >> 63);
 }
 
-INLINE double value_of(const u64* total) {
+// Wipes it too: see slate.py.
+INLINE double take_total(u64* total) {
+    const u64 low = total[0], high = total[1];
+    total[0] = total[1] = 0;
     // Read the low word as signed, or a small negative total would cancel to nothing.
-    return (double)(i64)(total[1] + (total[0] >> 63)) * 18446744073709551616.0 + (double)(i64)total[0];
+    return (double)(i64)(high + (low >> 63)) * 18446744073709551616.0 + (double)(i64)low;
 }
 
 // A histogram's slot is radial cell * channels + channel. Each block keeps the last `size` slots, which
@@ -95,9 +98,9 @@ struct Histogram {
 };
 
 // From totals in the order (cell, channel, k) to numbers in the order (channel, cell, k).
-KERNEL finish_sums(const u64* totals, int channels, int cells, int width, double unit, double* sums) {
+KERNEL finish_sums(u64* totals, int channels, int cells, int width, double unit, double* sums) {
     const i64 at = thread_number();
     if (at >= (i64)channels * cells * width) return;
     const i64 k = at % width, cell = at / width % cells, channel = at / width / cells;
-    sums[at] = unit * value_of(totals + 2 * ((cell * channels + channel) * width + k));
+    sums[at] = unit * take_total(totals + 2 * ((cell * channels + channel) * width + k));
 }

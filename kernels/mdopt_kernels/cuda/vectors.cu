@@ -70,11 +70,11 @@ KERNEL scatter_values(const i64* rows, const double* values, i64 count, int widt
         add_signed(totals + 2 * sum, (i64)ldexp(values[at], fixed_point_shift(exponents[sum])));
 }
 
-KERNEL finish_scatter(const int* exponents, const int* out_of_range, const u64* totals, i64 count, double* sums) {
+KERNEL finish_scatter(const int* exponents, const int* out_of_range, u64* totals, i64 count, double* sums) {
     const i64 at = thread_number();
     if (at >= count) return;
     if (exponents[at] == NOT_FINITE || *out_of_range) sums[at] = not_a_number();
-    else sums[at] = ldexp(value_of(totals + 2 * at), -fixed_point_shift(exponents[at]));
+    else sums[at] = ldexp(take_total(totals + 2 * at), -fixed_point_shift(exponents[at]));
 }
 
 // Turns the counter n + 1 into four numbers with Philox-4x64-10, as numpy.random.Philox does, and then with

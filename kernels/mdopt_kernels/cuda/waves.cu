@@ -1,4 +1,4 @@
-// Between particles and a mesh of one species. See mesh.py for the method, and window.py for the polynomials.
+// Between particles and meshes, one for each species of a batch. See mesh.py for the method, and window.py for the polynomials.
 
 struct Spreading {
     double frame[9];  // row d turns the input's axis d into periods of the mesh
@@ -6,9 +6,16 @@ struct Spreading {
     int dimensions;
     int width;
     int count;
-    int species;  // the others are passed over
-    double unit;  // of the weights
+    int first_species;
+    int meshes;
 };
+
+// The number of a particle's mesh, or -1 if it is not in this batch.
+INLINE int mesh_of(const Spreading& plan, const int* species, i64 particle) {
+    if (particle >= plan.count) return -1;
+    const int mesh = (species ? species[particle] : 0) - plan.first_species;
+    return mesh < 0 || mesh >= plan.meshes ? -1 : mesh;
+}
 
 constexpr int WIDEST_WINDOW = DOUBLE ? 16 : 8;
 
@@ -46,19 +53,25 @@ struct Footprint {
 constexpr int MESH_WORDS = DOUBLE ? 2 : 1;
 
 // One thread for each particle and step along z, so that neighbouring threads add to neighbouring words.
+// Each mesh has a unit for its weights, and a flag. The positions are also copied, for the gradient.
 KERNEL spread_onto_mesh(const double* positions, const int* species, const double* weights, Spreading plan,
-                        const real* polynomials, real one, u64* totals, u64* not_finite) {
+                        const real* polynomials, const double* units, real one, u64* totals, u64* not_finite,
+                        double* copies) {
     const i64 particle = thread_number() / plan.width;
-    const int k = (int)(thread_number() % plan.width);
-    if (particle >= plan.count || (species && species[particle] != plan.species)) return;
+    const int k = (int)(thread_number() % plan.width), mesh = mesh_of(plan, species, particle);
+    if (mesh < 0) return;
     const double* position = positions + particle * plan.dimensions;
-    if (k < plan.dimensions && !isfinite(position[k])) atomicMax(not_finite, 1ull);
+    if (k < plan.dimensions) {
+        copies[particle * plan.dimensions + k] = position[k];
+        if (!isfinite(position[k])) atomicMax(not_finite + mesh, 1ull);
+    }
     const Footprint x(plan, position, 0), y(plan, position, 1), z(plan, position, 2);
-    const real share = (real)(weights ? weights[particle] / plan.unit : 1.0) * one * z.window(polynomials, 0, k);
+    const real share = (real)(weights ? weights[particle] / units[mesh] : 1.0) * one * z.window(polynomials, 0, k);
     for (int i = 0; i < x.width; ++i) {
         const real in_plane = share * x.window(polynomials, 0, i);
         for (int j = 0; j < y.width; ++j) {
-            u64* total = totals + MESH_WORDS * (((i64)x.point(i) * y.size + y.point(j)) * z.size + z.point(k));
+            const i64 line = ((i64)mesh * x.size + x.point(i)) * y.size + y.point(j);
+            u64* total = totals + MESH_WORDS * (line * z.size + z.point(k));
             const i64 value = (i64)rint(in_plane * y.window(polynomials, 0, j));
             if (DOUBLE) add_signed(total, value);
             else atomicAdd(total, (u64)value);
@@ -66,46 +79,70 @@ KERNEL spread_onto_mesh(const double* positions, const int* species, const doubl
     }
 }
 
-KERNEL finish_mesh(const u64* totals, const u64* not_finite, i64 points, real one, real* mesh) {
+// Wipes the totals and the flags. One NaN in a mesh is enough, as it spoils the whole spectrum.
+KERNEL finish_meshes(u64* totals, u64* not_finite, int meshes, i64 points, real one, real* fields) {
     const i64 at = thread_number();
     if (at >= points) return;
-    const real sum = DOUBLE ? (real)value_of(totals + 2 * at) : (real)(i64)totals[at];
-    mesh[at] = *not_finite ? (real)not_a_number() : sum / one;
-}
-
-// Complex arrays are taken as pairs of numbers, with a thread for each part.
-KERNEL pick_orders(const real* spectrum, const i64* slots, const double* factors, i64 count, double unit,
-                   double* densities) {
-    const i64 at = thread_number();
-    if (at < count) densities[at] = spectrum[2 * slots[at / 2] + at % 2] * factors[at] * unit;
-}
-
-// A power of two above the `largest` cotangent. Dividing by it keeps them in the range of float32.
-INLINE double unit_above(const double* largest) {
-    int exponent = 0;
-    frexp(*largest, &exponent);
-    return ldexp(1.0, exponent);
-}
-
-// The adjoint of pick_orders. Orders may repeat: those of a slot are members[starts[slot]] and on.
-KERNEL place_orders(const double* cotangent, const double* largest, const i64* starts, const i64* members,
-                    const double* factors, i64 count, real* spectrum) {
-    const i64 at = thread_number();
-    if (at >= count) return;
-    const double unit = unit_above(largest);
-    double sum = 0;
-    for (i64 member = starts[at / 2]; member < starts[at / 2 + 1]; ++member) {
-        const i64 part = 2 * members[member] + at % 2;
-        sum += cotangent[part] / unit * factors[part];
+    for (i64 mesh = 0; mesh < meshes; ++mesh) {
+        u64* total = totals + MESH_WORDS * (mesh * points + at);
+        real sum = DOUBLE ? (real)take_total(total) : (real)(i64)*total;
+        *total = 0;
+        if (at == 0 && not_finite[mesh]) sum = (real)not_a_number(), not_finite[mesh] = 0;
+        fields[mesh * points + at] = sum / one;
     }
-    spectrum[at] = (real)sum;
 }
 
-// The derivative of unit_above(largest) * sum(mesh * what is spread) with respect to each particle of the species.
+// Complex arrays are taken as pairs of numbers. A mesh has `size` slots in its spectrum, and `orders` densities.
+KERNEL pick_orders(const real* spectra, int meshes, i64 size, const i64* slots, const double* factors, i64 orders,
+                   const double* units, double* densities) {
+    const i64 at = thread_number();
+    if (at >= 2 * orders) return;
+    for (i64 mesh = 0; mesh < meshes; ++mesh)
+        densities[2 * mesh * orders + at] =
+            spectra[2 * (mesh * size + slots[at / 2]) + at % 2] * factors[at] * (units ? units[mesh] : 1);
+}
+
+// Raises `largest` to the highest biased exponent of the values.
+KERNEL find_exponent(const double* values, i64 count, int* largest) {
+    int most = 0;
+    for (i64 at = thread_number(); at < count; at += gridDim.x * blockDim.x)
+        most = max(most, (int)(__double_as_longlong(values[at]) >> 52 & 2047));
+    for (int bit = 1; bit < 32; bit *= 2) most = max(most, __shfl_xor_sync(WHOLE_WARP, most, bit));
+    if (threadIdx.x % 32 == 0) atomicMax(largest, most);
+}
+
+// The adjoint of pick_orders, over a power of two that keeps any cotangent in the range of float32, and that is
+// left in `unit`. Entries are sorted by slot, and those of a line of `length` slots begin at its `starts`.
+KERNEL place_orders(const double* cotangent, int meshes, i64 orders, const int* largest, const i64* starts,
+                    const i64* slots, const i64* members, const double* factors, i64 size, int length,
+                    real* spectra, double* unit) {
+    const i64 slot = thread_number() / 2, part = thread_number() % 2;
+    if (slot >= size) return;
+    const double scale = ldexp(1.0, min(*largest - 1022, 1023));
+    if (thread_number() == 0) *unit = scale;
+    const i64 end = starts[slot / length + 1];
+    i64 first = starts[slot / length];
+    for (i64 beyond = end; first < beyond;) {
+        const i64 middle = (first + beyond) / 2;
+        if (slots[middle] < slot) first = middle + 1;
+        else beyond = middle;
+    }
+    for (i64 mesh = 0; mesh < meshes; ++mesh) {
+        double sum = 0;
+        for (i64 entry = first; entry < end && slots[entry] == slot; ++entry)
+            sum += cotangent[2 * (mesh * orders + members[entry]) + part] / scale * factors[2 * entry + part];
+        spectra[2 * (mesh * size + slot) + part] = (real)sum;
+    }
+}
+
+// The derivative of unit * sum(fields * what is spread) with respect to each particle of the batch. Wipes `largest`.
 KERNEL gather_from_mesh(const double* positions, const int* species, const double* weights, Spreading plan,
-                        const real* polynomials, const real* mesh, const double* largest, double* gradient) {
+                        const real* polynomials, const real* fields, const double* unit, int* largest,
+                        double* gradient) {
     const i64 particle = thread_number();
-    if (particle >= plan.count || (species && species[particle] != plan.species)) return;
+    if (particle == 0) *largest = 0;
+    const int mesh = mesh_of(plan, species, particle);
+    if (mesh < 0) return;
     const double* position = positions + particle * plan.dimensions;
     const Footprint x(plan, position, 0), y(plan, position, 1), z(plan, position, 2);
     real along_z[WIDEST_WINDOW], slope_z[WIDEST_WINDOW], by_x = 0, by_y = 0, by_z = 0;
@@ -117,7 +154,7 @@ KERNEL gather_from_mesh(const double* positions, const int* species, const doubl
     for (int i = 0; i < x.width; ++i) {
         const real along_x = x.window(polynomials, 0, i), slope_x = x.window(polynomials, 1, i);
         for (int j = 0; j < y.width; ++j) {
-            const real* line = mesh + ((i64)x.point(i) * y.size + y.point(j)) * z.size;
+            const real* line = fields + (((i64)mesh * x.size + x.point(i)) * y.size + y.point(j)) * z.size;
             real level = 0, tilt = 0;
 #pragma unroll
             for (int k = 0; k < WIDEST_WINDOW; ++k) {
@@ -131,7 +168,7 @@ KERNEL gather_from_mesh(const double* positions, const int* species, const doubl
             by_z += along_x * along_y * tilt;
         }
     }
-    const double factor = unit_above(largest) * (weights ? weights[particle] : 1.0);
+    const double factor = *unit * (weights ? weights[particle] : 1.0);
 #pragma unroll
     for (int d = 0; d < 3; ++d) {
         const double sum = plan.frame[3 * d] * x.size * by_x + plan.frame[3 * d + 1] * y.size * by_y +

@@ -31,12 +31,11 @@ class Polishing(FinalDescent):
         crystal = self.problem.steering.crystal
         if not (crystal and isinstance(state, PolishingState) and state.springs):
             return super().evaluate(at, state)
-        walls = crystal.prior.strain(
-            at, crystal.sites.shifts(at), state.springs, 0.0
-        )  # first, to share a wait
+        # First, to share a wait.
+        walls = crystal.prior.strain(at, crystal.sites.shifts(at), state.springs, 0.0)
         tally, per_kt = super().evaluate(at, state), 1 / (_GRIP * len(at.positions))
         return Tally(
-            tally.loss + per_kt * walls.energy(), tally.slope + walls.gradient(per_kt), tally.estimates
+            tally.loss + per_kt * walls.energy(), walls.gradient(per_kt, tally.slope), tally.estimates
         )
 
 

@@ -96,18 +96,13 @@ class Tempering(Phase[TemperingState]):
             term: weight * (1 if term.melts else grip * THERMAL) for term, weight in objective.weights.items()
         }
 
-        begun = objective.begun(at)
-        reading, far = read_near(
-            histogram, reach_for(self._prior.reach), at, state.far, clock.elapsed, firm=True
-        )
-        radial = objective.tally(Histogram, reading.value, factors, np.zeros(histogram.shape))
         others = {term: factor for term, factor in factors.items() if term.statistic is not Histogram}
-        rest = objective(
-            at,
-            others,
-            begun | {Histogram: reading},
-            {Histogram: radial.slope + per_kt * self._table(state.tuning)},
-        )
+        with self.problem.backend.sharing(at.positions):
+            begun, reach = objective.begun(at, forces_only=True), reach_for(self._prior.reach)
+            reading, far = read_near(histogram, reach, at, state.far, clock.elapsed, firm=True)
+            radial = objective.tally(Histogram, reading.value, factors, np.zeros(histogram.shape))
+            bias = radial.slope + per_kt * self._table(state.tuning)
+            rest = objective(at, others, begun | {Histogram: reading}, {Histogram: bias})
         positions, motion = langevin.step(
             self.problem,
             at.positions,

@@ -69,10 +69,8 @@ class VibrationState:
     """The misfit's largest, for a grip of 1."""
     longest_step: float = 0.0
     """That is stable under it."""
-    clouds: Array = None
-    """(S, 3, 3) each site's ⟨u uᵀ⟩, summed over this lesson's steps."""
-    pulls: Array = None
-    """The same of ⟨u gᵀ⟩, with the misfit's gradient."""
+    lesson: Array = None
+    """(2, S, 3, 3) summed over this lesson's steps: each site's ⟨u uᵀ⟩, and ⟨u gᵀ⟩ with the misfit's gradient."""
     potential: np.ndarray | None = None
     """Between near pairs, on the histogram's nodes: what the misfit has long been pulling for."""
     recent: np.ndarray | None = None
@@ -151,7 +149,7 @@ class Vibration(Phase[VibrationState]):
         objective, factors = self.objective, self._factors(state.grip, 1 / THERMAL)
         if (histogram := objective.statistics.get(Histogram)) is None:
             return state, objective(at, factors)
-        begun = objective.begun(at)
+        begun = objective.begun(at, forces_only=True)
         reading, learnt = histogram(at), 0.0 if state.potential is None else state.potential
         curves = {
             term: factor for term, factor in factors.items() if term.target and term.statistic is Histogram
@@ -173,26 +171,23 @@ class Vibration(Phase[VibrationState]):
         problem, sites, prior = self.problem, self._crystal.sites, self._crystal.prior
         if state.steps % (2 * _LESSON) == 0 or (state.steps < 4 * _LESSON and state.steps % _LESSON == 0):
             state = self._gripped(at, state)
-        state, tally = self._pulled(at, state)
+        with problem.backend.sharing(at.positions):
+            state, tally = self._pulled(at, state)
         shifts = sites.shifts(at)
-        force = prior.strain(at, shifts, state.springs).gradient(-1.0) - tally.slope
+        gradient = prior.strain(at, shifts, state.springs).gradient(1.0, tally.slope)
         motion = replace(state.motion, step=min(state.motion.step, state.longest_step))
         positions, motion = langevin.step(
-            problem, at.positions, motion, force, clock.done + 1, _KICK, _DAMPING
+            problem, at.positions, motion, gradient, clock.done + 1, _KICK, _DAMPING, scale=-1.0
         )
         springs, steps = state.springs, state.steps + 1
-        clouds = sites.mean_products(shifts, shifts, state.clouds)
-        pulls = sites.mean_products(shifts, tally.slope, state.pulls)
+        lesson = sites.mean_products(shifts, [shifts, tally.slope], state.lesson)
         if steps % _LESSON == 0:
             if steps > _LESSON:  # the first only warms the lattice up
-                means = (problem.backend.to_host(each) / _LESSON for each in (clouds, pulls))
-                springs = prior.tuned(springs, at, *means)
+                springs = prior.tuned(springs, at, *problem.backend.to_host(lesson) / _LESSON)
                 at = replace(at, mean_squares=sites.mean_squares(at))
-            clouds = pulls = None
+            lesson = None
         misfit = sum(each.weight * tally.estimates[each].rw ** 2 for each in problem.targets)
-        state = replace(
-            state, motion=motion, springs=springs, steps=steps, misfit=misfit, clouds=clouds, pulls=pulls
-        )
+        state = replace(state, motion=motion, springs=springs, steps=steps, misfit=misfit, lesson=lesson)
         return at.moved(positions), state, tally
 
     def ending(self, step: Step[VibrationState], clock: Clock) -> Ending | None:

@@ -17,7 +17,7 @@ from mdopt.model.crystal import UnitCell
 from mdopt.model.supercell import VACANCY
 from mdopt.model.units import conversion
 from mdopt.statistics.engine import Engine
-from mdopt.statistics.waves import Densities, ExactDensities, check_mesh, working_bytes
+from mdopt.statistics.waves import ExactDensities, HostDensities, check_mesh, working_bytes
 from mdopt.terms.base import Score, Scorer
 from mdopt.terms.judgement import Comparison
 from mdopt.terms.softness import Softness
@@ -25,7 +25,6 @@ from mdopt.terms.targets.base import Target
 from mdopt.terms.targets.losses import residual_loss, usable_errors
 from mdopt.terms.targets.rows import inside_range
 from mdopt.terms.targets.scattering.contrast import Contrast
-from mdopt_kernels.interface import Array
 
 _OVERLAP = 1e-6  # spacings that differ by less than this share are equal but for rounding
 _ABSENT = 1e-12  # of the strongest: an F² that is zero but for rounding
@@ -35,7 +34,7 @@ _DIGITS = np.array([10**8, 10**4, 1])  # turn h, k and l into one number
 
 
 class Bragg(Target):
-    statistic = Densities
+    statistic = HostDensities
 
     def __init__(self, config: TargetConfig, name: str, engine: Engine) -> None:
         super().__init__(config, name, engine)
@@ -64,7 +63,6 @@ class Bragg(Target):
         """(M, 3) in the supercell: one of each pair of opposite equivalents of every reflection."""
         self.amplitudes = self._amplitudes(self._indices) / crystal.copies
         """(species, M) what each species' density is multiplied by in F."""
-        self._on_device = self._backend.to_device(self.amplitudes)
         self._scale = config.scale or (1.0 if from_cif else "fit")
         self._loss = residual_loss(config.loss or "squares", self._y, np.zeros(len(self._y)), self._error)
         self.shares, self.working_bytes = 0 * self.shares, working_bytes(self.orders, structure.count)
@@ -162,9 +160,9 @@ class Bragg(Target):
     def enough(self, softness: Softness) -> float:
         return 0.0
 
-    def _factors(self, densities: Array) -> np.ndarray:
-        """(M,) F on the host."""
-        return self._backend.to_host(sum(densities[k] * self._on_device[k] for k in range(len(densities))))
+    def _factors(self, densities: np.ndarray) -> np.ndarray:
+        """(M,) F."""
+        return (densities * self.amplitudes).sum(axis=0)
 
     def _scaled(self, factors: np.ndarray) -> tuple[np.ndarray, float, np.ndarray]:
         """Each row's F², the scale, and the scale's derivative by the former."""
@@ -180,25 +178,22 @@ class Bragg(Target):
         found = Comparison(self._x, self._y, scale * squares, 0.0, self._error)
         return replace(found, fitted={"scale": scale}) if self._scale == "fit" else found
 
-    def bind(self, statistic: Densities, softness: Softness) -> Scorer:
+    def bind(self, statistic: HostDensities, softness: Softness) -> Scorer:
         select = statistic.selection(self.orders)
 
-        def score(value: Array) -> Score:
+        def score(value: np.ndarray) -> Score:
             densities, widen = select(value)
             squares, scale, rescaling = self._scaled(factors := self._factors(densities))
             loss, slope = self._loss(scale * squares)
             slope = scale * slope + (slope * squares).sum() * rescaling
             cotangent = self.amplitudes * (2 * slope[self._row_of] * self._shares * factors)
-            return Score(
-                loss,
-                lambda factor: widen(self._backend.to_device(factor * cotangent)),
-                self._comparison(squares, scale),
-            )
+            return Score(loss, lambda factor: widen(factor * cotangent), self._comparison(squares, scale))
 
         return score
 
     def compare(self, exact: ExactDensities) -> Comparison:
-        return self._comparison(*self._scaled(self._factors(exact.on(self.orders)))[:2])
+        densities = self._backend.to_host(exact.on(self.orders))
+        return self._comparison(*self._scaled(self._factors(densities))[:2])
 
     def describe(self) -> list[str]:
         return [f"target {self.name}: {self.description}", f"  weight {self.weight:g}"]

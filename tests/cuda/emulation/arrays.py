@@ -17,7 +17,7 @@ UFUNCS = """
 """
 METHODS = "all any argmax argmin astype clip conj copy max mean min ravel reshape sum transpose view"
 ATTRIBUTES = "dtype flags itemsize nbytes ndim shape size"
-KEYWORDS = "axis copy dtype keepdims norm side"
+KEYWORDS = "axis copy dtype keepdims side"
 UFUNCS, METHODS, ATTRIBUTES, KEYWORDS = (text.split() for text in (UFUNCS, METHODS, ATTRIBUTES, KEYWORDS))
 MAY_BE_VIEWS = "ascontiguousarray", "astype", "broadcast_to", "ravel", "reshape", "transpose", "view"
 OPERATORS = {

@@ -108,11 +108,27 @@ def __getattr__(name):
     raise AttributeError(f"the stand-in for CuPy has no {name!r}; see {__file__}")
 
 
-fft = SimpleNamespace(**{name: _routine(getattr(np.fft, name)) for name in ("fft", "ifft", "rfft", "irfft")})
+def rfftn(a, s=None, axes=None, norm=None):
+    assert s is None and a.flags.c_contiguous  # or CuPy copies it
+    machine.launch("rfftn")
+    return ndarray(np.ascontiguousarray(np.fft.rfftn(contents(a), s, axes, norm)))
+
+
+def irfftn(a, s=None, axes=None, norm=None):
+    """CuPy copies the input first. What cuFFT makes of one that no real array has is undefined."""
+    plane, others = contents(a)[..., 0], axes[:-1]
+    if np.abs(plane - np.roll(np.flip(plane, others), 1, others).conj()).max() > 1e-6 * np.abs(plane).max():
+        raise ValueError("the input of irfftn is not Hermitian")
+    machine.launch("irfftn and its copy", 2)
+    return ndarray(np.ascontiguousarray(np.fft.irfftn(contents(a), s, axes, norm)))
+
+
+fft = SimpleNamespace(rfftn=rfftn, irfftn=irfftn)
 cuda = SimpleNamespace(
     Device=Device,
     compiler=SimpleNamespace(CompileException=CompileException),
     driver=SimpleNamespace(CUDADriverError=CUDADriverError),
+    get_current_stream=lambda: SimpleNamespace(ptr=machine.stream),
     memory=SimpleNamespace(OutOfMemoryError=OutOfMemoryError),
     runtime=SimpleNamespace(
         CUDARuntimeError=CUDARuntimeError,

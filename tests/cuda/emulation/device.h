@@ -42,6 +42,7 @@ T shuffle(unsigned mask, T value, unsigned lane, int line) {
 #define __shfl_up_sync(mask, value, step) \
     shuffle(mask, value, (int)LANE < (step) ? LANE : LANE - (step), __LINE__)
 #define __shfl_xor_sync(mask, value, bits) shuffle(mask, value, LANE ^ (bits), __LINE__)
+#define __threadfence()
 #define __syncthreads() barrier(__LINE__)
 
 // Threads take turns, so an atomic is a plain update that the race check knows about.
@@ -60,6 +61,7 @@ T shuffle(unsigned mask, T value, unsigned lane, int line) {
         return old;                                        \
     }
 ATOMIC(atomicAdd, old + value)
+ATOMIC(atomicExch, value)
 ATOMIC(atomicMax, old < value ? value : old)
 
 // For each kernel, `call_NAME` unpacks the arguments and `types_NAME` tells what the compiler takes them to

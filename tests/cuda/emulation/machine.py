@@ -52,7 +52,7 @@ def _label(what):
     return next(
         f"{what}, {path.parent.name}/{path.name}:{line}"
         for path, line in stack
-        if path.parent.name != "emulation" and path.name not in ("program.py", "outbox.py")
+        if path.parent.name != "emulation" and path.name not in ("program.py", "outbox.py", "contextlib.py")
     )
 
 
@@ -66,7 +66,7 @@ class Machine:
 
     def reset(self):
         self.cards, self.current.card = 2, 0
-        self.processors = 3
+        self.processors, self.stream = 3, 0
         self.shared_bytes = 232_448  # as on an H100
         self.memory_bytes = 2**31
         self.peak_bytes = self.bytes_held

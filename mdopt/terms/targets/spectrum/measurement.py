@@ -11,7 +11,7 @@ from mdopt.model.bins import Bins
 from mdopt.model.structure import Structure
 from mdopt.model.wave_vectors import as_map
 from mdopt.statistics.engine import Engine
-from mdopt.statistics.power import StructureFactor, WaveShells
+from mdopt.statistics.power import EachVector, StructureFactor, WaveShells
 from mdopt.statistics.waves import ExactDensities
 from mdopt.terms.targets.measurement import frames_of
 from mdopt.terms.targets.spectrum.forms import legendre_weights, scaling_of
@@ -39,8 +39,8 @@ def _on_orders(
 ) -> np.ndarray:
     engine = Engine(structure, backend, "double", by_species=bool(config.pair))
     factor = StructureFactor(engine, config.pair, str(config.file))
-    s = factor(ExactDensities(engine, engine.start()).on(orders)).value
-    return scaling_of(config.kind, factor).curve(backend.to_host(s))
+    (s,) = factor(ExactDensities(engine, engine.start()).on(orders), EachVector(backend)).value
+    return scaling_of(config.kind, factor).curve(s)
 
 
 def measure_shells(

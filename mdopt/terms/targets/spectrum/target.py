@@ -1,6 +1,5 @@
 """The target: S on each wave vector, averaged over each row, and scaled to the kind."""
 
-import operator
 from dataclasses import replace
 
 import numpy as np
@@ -8,7 +7,7 @@ import numpy as np
 from mdopt.config.targets import TargetConfig
 from mdopt.errors import InputError
 from mdopt.statistics.engine import Engine
-from mdopt.statistics.power import StructureFactor
+from mdopt.statistics.power import EachVector, Pooling, ShellMeans, StructureFactor
 from mdopt.statistics.waves import Densities, ExactDensities, working_bytes
 from mdopt.terms.base import Score, Scorer
 from mdopt.terms.judgement import Comparison
@@ -36,17 +35,16 @@ class Spectrum(Target):
         self._wanted = self._scaling.structure_factor(rows.table.y)
         """(poles, rows), like every S of rows here. All poles have the offset of the monopole."""
         self._counts = rows.shells.counts if rows.shells else np.ones(len(rows.orders))
-        self._row_of = engine.backend.to_device(rows.shells.rows) if rows.shells else None
         self._has_monopole = not any(self._poles[:1])
         self._variances = 2.0 * np.array(self._poles or [0])[:, None] + 1
-        self._legendre, self._leak = [], np.zeros(self._wanted.shape)
-        if (
-            rows.shells
-            and (weights := legendre_weights(config, engine.structure.box, rows.shells)) is not None
-        ):
-            self._legendre = [*map(engine.backend.to_device, weights)]
+        self._pooling: Pooling = EachVector(engine.backend)
+        self._leak = np.zeros(self._wanted.shape)
+        if shells := rows.shells:
+            weights = legendre_weights(config, engine.structure.box, shells)
+            weights = np.ones((1, len(shells.k))) if weights is None else weights
+            self._pooling = ShellMeans(engine.backend, shells, weights)
             # Over a shell's few vectors, Lₗ does not average to 0, and would let some of the shot noise through.
-            self._leak = self._scaling.offset * (1 - np.array([*map(rows.shells.mean, weights)]))
+            self._leak = self._scaling.offset * (1 - np.array([*map(shells.mean, weights)]))
         self._level = self._wanted[0] if self._has_monopole else np.ones(len(self._counts))
         self._check_sign(str(config.file))
 
@@ -76,23 +74,6 @@ class Spectrum(Target):
     def enough(self, softness: Softness) -> float:
         return 0.0
 
-    def _means(self, *values: Array) -> np.ndarray:
-        """(values, poles, rows) from (M,) values on the wave vectors. One transfer brings them all to the host."""
-        backend = self._backend
-        if self._row_of is None:
-            return np.array([backend.to_host(each)[None] for each in values])
-        poles = [each * weights for each in values for weights in self._legendre] or values
-        sums = [backend.scatter_add(self._row_of, each, len(self._counts)) for each in poles]
-        found = backend.to_host(sums[0] if len(sums) == 1 else backend.xp.stack(sums))
-        return found.reshape(len(values), *self._leak.shape) / self._counts + self._leak
-
-    def _spread(self, slope: np.ndarray) -> Array:
-        """The adjoint of `_means`."""
-        if self._row_of is None:
-            return self._backend.to_device(slope[0])
-        poles = [self._backend.to_device(row)[self._row_of] for row in slope / self._counts]
-        return sum(map(operator.mul, poles, self._legendre)) if self._legendre else poles[0]
-
     def _final_loss(self) -> Loss:
         """A function of each row's S."""
         rows, scaling = self._table, self._scaling
@@ -106,40 +87,36 @@ class Spectrum(Target):
 
         return loss
 
-    def _steering(self) -> tuple[Loss, Array | None]:
-        """A function of each row's S, and how much each vector counts in that if not all alike."""
-        shells, shares = self._rows.shells, None
+    def _steering(self) -> tuple[Loss, Pooling]:
+        """A function of each row's S. If the vectors do not count alike in that, their pooling gives it last."""
+        shells, pooling = self._rows.shells, self._pooling
         weights = self._counts * (shells.mean(shells.k**-2) if shells else self._table.x**-2)
         if not (self._factor.is_square and self._has_monopole):  # S has either sign, and no root
             flat = np.full(self._wanted.shape, self._scaling.offset)
-            return residual_loss("squares", self._wanted, flat, (weights / self._variances) ** -0.5), None
+            return residual_loss("squares", self._wanted, flat, (weights / self._variances) ** -0.5), pooling
         if shells and not self._poles and (silent := self._level <= 0).any():  # which asks each vector for 0
             by_k = shells.k**-2 * (self._counts / weights)[shells.rows]
-            shares = self._backend.to_device(np.where(silent[shells.rows], by_k, 1))
-        return amplitude_loss(self._wanted, weights / self._variances), shares
+            shares = np.where(silent[shells.rows], by_k, 1)
+            pooling = ShellMeans(self._backend, shells, np.stack([np.ones(len(shares)), shares]))
+        return amplitude_loss(self._wanted, weights / self._variances), pooling
 
     def bind(self, statistic: Densities, softness: Softness) -> Scorer:
-        select = statistic.selection(self._rows.orders)
-        loss, shares = self._steering() if softness.blur else (self._final_loss(), None)
+        select, poles = statistic.selection(self._rows.orders), len(self._wanted)
+        loss, pooling = self._steering() if softness.blur else (self._final_loss(), self._pooling)
 
         def score(value: Array) -> Score:
             densities, widen = select(value)
-            s, to_densities = self._factor(densities)
-            means = self._means(s) if shares is None else self._means(s, s * shares)
-            misfit, slope = loss(means[-1])
-
-            def pullback(factor: float) -> Array:
-                on_vectors = self._spread(factor * slope)
-                return widen(to_densities(on_vectors if shares is None else on_vectors * shares))
-
-            return Score(misfit, pullback, self._comparison(means[0]))
+            means, to_densities = self._factor(densities, pooling)
+            misfit, slope = loss(means[-poles:] + self._leak)
+            slope = np.concatenate([np.zeros_like(means[:-poles]), slope])
+            comparison = self._comparison(means[:poles] + self._leak)
+            return Score(misfit, lambda factor: widen(to_densities(factor * slope)), comparison)
 
         return score
 
     def compare(self, exact: ExactDensities) -> Comparison:
         rows = self._rows
-        (means,) = self._means(self._factor(exact.on(rows.orders)).value)
-        found = self._comparison(means)
+        found = self._comparison(self._factor(exact.on(rows.orders), self._pooling).value + self._leak)
         return found if rows.shells else replace(found, orders=rows.orders.T)
 
     def _comparison(self, s: np.ndarray) -> Comparison:
