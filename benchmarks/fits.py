@@ -52,23 +52,23 @@ def passes(folder: Path) -> None:
 
     def timed(name: str, method):
         def call(*arguments):
-            start = time.perf_counter()
+            start = time.process_time()
             result = method(*arguments)
-            spent[name] += time.perf_counter() - start
+            spent[name] += time.process_time() - start
             return result
 
         return call
 
     for name in spent:
         setattr(CpuPairs, name, timed(name, getattr(CpuPairs, name)))
-    start = time.perf_counter()
+    start = time.process_time()
     result = mdopt.fit(mdopt.load(config, ["structure.composition.Ar=100000", "compute.device=cpu"]))
-    total = time.perf_counter() - start
+    total = time.process_time() - start
     cells, forward, backward, recounts = (each / total for each in spent.values())
     print(
-        f"100,000 atoms to Rw {result.rw['argon_gr']:.4f}: {result.evaluations} evaluations in {total:.1f} s and "
-        f"{peak_bytes() / 1e6:.0f} MB; forward {forward:.0%}, backward {backward:.0%}, cell lists {cells:.0%}, "
-        f"exact recounts {recounts:.0%}"
+        f"100,000 atoms to Rw {result.rw['argon_gr']:.4f}: {result.evaluations} evaluations in {total:.1f} s "
+        f"of CPU time and {peak_bytes() / 1e6:.0f} MB; forward {forward:.0%}, backward {backward:.0%}, "
+        f"cell lists {cells:.0%}, exact recounts {recounts:.0%}"
     )
 
 

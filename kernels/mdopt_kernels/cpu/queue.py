@@ -87,6 +87,13 @@ def separation(walk: Walk, slot: int, point: tuple[Any, Any, Any]) -> tuple[Any,
 
 
 @inlined
+def _squares(walk: Walk, slot: int, one: Any, other: Any) -> tuple[Any, Any]:
+    """The squared separations from two positions."""
+    (x, y, z), (u, v, w) = separation(walk, slot, one), separation(walk, slot, other)
+    return x * x + y * y + z * z, u * u + v * v + w * w
+
+
+@inlined
 def place_of(walk: Walk, number: int, slot: int) -> int:
     """Where in `swept` a sweep's so-manieth home meets a vector of the batch. A squad's lie side by side."""
     return (number & -SQUAD) * width_of(walk) + SQUAD * slot + number % SQUAD * lanes_of(walk.x)
@@ -105,9 +112,10 @@ def measure(cells: Cells, walk: Walk, first: int, queue: Queue) -> int:
         a, b = position(cells, stop), position(cells, stop + 1)
         c, d = position(cells, stop + 2), position(cells, stop + 3)
         for slot in range(0, width, lanes):
-            for member, point in enumerate((a, b, c, d)):
-                dx, dy, dz = separation(walk, slot, point)
-                store(queue.swept, size + SQUAD * slot + member * lanes, dx * dx + dy * dy + dz * dz)
+            # All before the first is stored, or the candidates would be loaded again.
+            squares = _squares(walk, slot, a, b) + _squares(walk, slot, c, d)
+            for member in range(SQUAD):
+                store(queue.swept, size + SQUAD * slot + member * lanes, squares[member])
         stop, size = stop + SQUAD, size + SQUAD * width
 
     for absent in range(end, stop):
