@@ -34,6 +34,11 @@ _MOST_INFERRED = 8  # shells, and corners, beside those that restraints name
 _MOST_LISTED = 10**7  # pairs: about a gigabyte
 _REACH = 2, 4.5  # in spacings: g(r) goes to half the box, but shows two shells at least and five at most
 _LONELIEST = 1.6  # in spacings: hardly any nearest neighbour is further away
+_OPEN = {
+    "cluster": "The partial g(r) are taken against the cluster's own density, so they fall to 0 across it.",
+    "window": "The partial g(r) are corrected for the window's edges. Coordination and angles are those of the "
+    "particles whose whole shell lies inside it.",
+}
 
 
 def _lists() -> dict:
@@ -103,7 +108,16 @@ def measure_geometry(
         geometry.notes.append("g(r) shows no first shell, so coordination and angles are not defined.")
     if any(first.composition[corner.left.centre] > MOST_CENTRES for corner in geometry.corners):
         geometry.notes.append(f"Angles are taken around {MOST_CENTRES:,} centres chosen at random.")
+    if first.space.is_open:
+        geometry.notes.append(_OPEN[first.boundary])
     return geometry
+
+
+def _depths(structure: Structure) -> np.ndarray:
+    """(N,) distances to the nearest wall of a window."""
+    if structure.boundary != "window":
+        return np.full(structure.count, np.inf)
+    return np.minimum(structure.positions, structure.box.diagonal() - structure.positions).min(axis=1)
 
 
 def _shown_species(asked: Sequence[Asked], structure: Structure, most: int) -> list[str]:
@@ -163,7 +177,7 @@ def _add(
     first_shells, inside = {}, MolecularPairs(with_weights, at).counts(edges) if structure.molecules else None
     for pair, channel in channels.items():
         if densities[channel] > 0:
-            uniform = densities[channel] * bins.volumes(structure.dimensions)
+            uniform = densities[channel] * bins.seen_volumes(structure.space)
             geometry.partials[pair].append(g := weighted[channel, -len(bins.low) :] / uniform)
             if inside is not None:
                 geometry.within[pair].append(inside[channel, -len(bins.low) :] / uniform)
@@ -185,7 +199,7 @@ def _add(
     cheap = firsts[firsts <= edges[1:][counts.sum(axis=0).cumsum() < _MOST_LISTED].max(initial=0)]
     arms = [*geometry.shells, *(arm for corner in geometry.corners for arm in (corner.left, corner.right))]
     cutoff = max([1e-6 * structure.space.spacing, *cheap, *(arm.cutoff for arm in arms)])
-    near = Neighbours(engine.neighbours(at, cutoff).listing(), structure.types, names)
+    near = Neighbours(engine.neighbours(at, cutoff).listing(), structure.types, names, _depths(structure))
     closest = np.full(engine.channels, np.inf)
     np.minimum.at(closest, channel_of(*near.ends), near.distances)
     for pair, channel in channels.items():

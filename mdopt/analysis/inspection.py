@@ -38,7 +38,11 @@ def inspect(demands: Demands, at: Configuration, from_file: bool) -> Inspection:
     """`from_file` says that the start is the user's own model, and no random box."""
     engine = demands.engine
     found = merged(pile_ups(demands, at), of_structure(engine, at, engine.structure if from_file else None))
-    if from_file and is_matter(engine.structure) and not engine.structure.molecules:
+    if (
+        from_file
+        and is_matter(engine.structure)
+        and not (engine.structure.molecules or engine.structure.is_cluster)
+    ):
         found = merged(found, _torn_bonds(engine, at))
     return found
 
@@ -51,10 +55,14 @@ def of_structure(engine: Engine, at: Configuration, start: Structure | None = No
     radii = covalent_radii(structure.names, structure.length_unit)
     found = {"overlap": list(_overlaps(engine, at, radii))}
     angstrom = conversion("Angstrom", structure.length_unit) or 0.0
-    if structure.space.spacing < 2 * radii[structure.types].mean() + _CONDENSED * angstrom:
+    if (
+        not structure.is_cluster
+        and structure.space.spacing < 2 * radii[structure.types].mean() + _CONDENSED * angstrom
+    ):
         nearest = float(np.median(to_host(engine.nearest_distances(at))))
+        box = structure.box if structure.space.is_open else at.box
         found["voids"] = list(
-            _voids(replace(structure, positions=to_host(at.positions), box=at.box), nearest, start)
+            _voids(replace(structure, positions=to_host(at.positions), box=box), nearest, start)
         )
     return found
 

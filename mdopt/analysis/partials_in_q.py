@@ -30,7 +30,9 @@ def partials_in_q(
         densities, names = engine.pair_densities(reach), structure.names
         for a, b in itertools.combinations_with_replacement(range(len(names)), 2):
             if densities[channel := channel_of(a, b)] > 0:
-                excess = counts[channel] / densities[channel] - 4 / 3 * np.pi * np.diff(edges**3)
+                excess = counts[channel] / (densities[channel] * space.coverage(r)) - 4 / 3 * np.pi * np.diff(
+                    edges**3
+                )
                 pair = (names[b], names[a]) if (names[b], names[a]) in found else (names[a], names[b])
                 found.setdefault(pair, []).append(1 + kernel @ excess)
     return q, {pair: np.mean(rows, axis=0) for pair, rows in found.items()}

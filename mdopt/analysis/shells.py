@@ -132,9 +132,13 @@ def choose(
 
 
 class Neighbours:
-    """The listed pairs of one structure, whose particles have the `types` that index `names`."""
+    """The listed pairs of one structure, whose particles have the `types` that index `names`.
 
-    def __init__(self, listing: Listing, types: np.ndarray, names: Sequence[str]) -> None:
+    Those whose `depths` in a window are less than a shell's cutoff are no centres, unless that leaves none.
+    """
+
+    def __init__(self, listing: Listing, types: np.ndarray, names: Sequence[str], depths: np.ndarray) -> None:
+        self._depths = depths
         self.listing, self.distances = listing, lengths(listing.vectors)
         self._types, self._names = types, list(names)
         self.ends = types[listing.first], types[listing.second]
@@ -148,7 +152,8 @@ class Neighbours:
         ]
 
     def _centres(self, shell: Shell) -> np.ndarray:
-        return np.flatnonzero(self._types == self._names.index(shell.centre))
+        rows = np.flatnonzero(self._types == self._names.index(shell.centre))
+        return inner if len(inner := rows[self._depths[rows] >= shell.cutoff]) else rows
 
     def bonds(self, shell: Shell) -> Listing:
         return Listing(*(column[self._rows(shell)[0]] for column in self.listing))

@@ -22,6 +22,7 @@ class Topology:
 
     bonds: list[Shell]
     """Those that the rings follow."""
+    structures: int = 0
     voids: list[float] = field(default_factory=list)
     """The radius of each structure's largest."""
     rings: Counter[int] = field(default_factory=Counter)
@@ -33,7 +34,9 @@ def measure_topology(structures: Iterable[Structure], shells: Sequence[Shell], b
     named = [each for each in shells if each.wanted]
     found = Topology(list({frozenset(each[:2]): each for each in reversed(named or shells)}.values())[::-1])
     for structure in structures:
-        found.voids.append(void := unevenness(structure).void)
+        found.structures += 1
+        if not structure.is_cluster:
+            found.voids.append(unevenness(structure).void)
         if found.bonds:
             engine = Engine(structure, backend, "double", by_species=False)
             near = Neighbourhood.exact(engine, engine.start(), max(each.cutoff for each in found.bonds))
@@ -43,6 +46,7 @@ def measure_topology(structures: Iterable[Structure], shells: Sequence[Shell], b
                 for each in found.bonds
             ]
             found.rings.update(ring_counts(structure, bonds))
-        if structure.dimensions == 3 and void < _WIDEST_VOID * structure.space.spacing:
-            found.cells.update(voronoi_indices(structure, void))
+        has_cells = structure.dimensions == 3 and not structure.space.is_open
+        if has_cells and found.voids[-1] < _WIDEST_VOID * structure.space.spacing:
+            found.cells.update(voronoi_indices(structure, found.voids[-1]))
     return found

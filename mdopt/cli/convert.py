@@ -14,7 +14,7 @@ from mdopt.errors import InputError
 @click.option("--frame", default=-1, help="The frame to take, from 0; the last by default.")
 @options.group
 @click.option("--types", metavar="1=O,2=Si", help="Rename species.")
-@click.option("--box", metavar="L|A,B,C", help="The box's lengths, for a file that states none.")
+@click.option("--box", metavar="L|A,B,C|none", help="The box's lengths, or none for an isolated cluster.")
 @click.option(
     "--columns", metavar="x=2,y=3,z=4", help="The roles of a catalogue's columns, by number or name."
 )
@@ -59,9 +59,9 @@ def _pairs(text: str | None, option: str, form: str, example: str) -> dict[str, 
     return {pair[0]: pair[1] for pair in pairs}
 
 
-def _lengths(text: str | None) -> list[float] | None:
+def _lengths(text: str | None) -> list[float] | str | None:
     try:
-        return None if text is None else [float(length) for length in text.split(",")]
+        return text if text is None or text == "none" else [float(length) for length in text.split(",")]
     except ValueError:
         raise InputError(
             f"--box {text} is not a list of lengths. Write it as in --box 20 or --box 20,20,30."

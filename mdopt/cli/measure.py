@@ -31,9 +31,13 @@ _KEYS = (
     "q_damp",
     "q_broad",
     "q_min",
+    "b_iso",
+    "delta2",
+    "number_density",
     "r_max",
     "types",
     "box",
+    "periodic",
     "columns",
     "poles",
     "pi_max",
@@ -186,6 +190,7 @@ def _table(
     columns: dict[str, np.ndarray],
     own_images: bool = False,
 ) -> bytes:
+    from mdopt.io.boundaries import describe_boundaries
     from mdopt.terms.targets.scattering.settings import SIGNATURE, header_lines
 
     composition = ", ".join(f"{count} {name}" for name, count in structure.composition.items())
@@ -194,6 +199,8 @@ def _table(
         f"# particles: {composition}; number density {structure.space.density:.10g}",
         *header_lines(config),
     ]
+    if structure.space.is_open:
+        lines.insert(2, f"# open boundaries: {describe_boundaries(structure)}")
     if own_images:
         lines.append("# particles' own images are in range: they count, and N^2/2 pairs normalise the curve")
     if structure.stated_unit:

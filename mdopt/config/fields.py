@@ -3,7 +3,7 @@
 import os
 import re
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo
 
@@ -80,4 +80,4 @@ Count = Annotated[Integer, Field(ge=1)]
 Species = Annotated[str, BeforeValidator(_name)]
 Groups = str | Annotated[list[str], Field(min_length=1)]
 Pair = tuple[Species, Species]
-Box = Number | list[Number] | list[list[Number]]
+Box = Number | list[Number] | list[list[Number]] | Literal["none"]

@@ -15,6 +15,7 @@ import numpy as np
 from mdopt.config.structure import StructureConfig
 from mdopt.config.targets import TargetConfig
 from mdopt.errors import InputError
+from mdopt.io.boundaries import recorded
 from mdopt.io.frame import Frame
 from mdopt.io.held import Held
 from mdopt.io.maps import SUFFIX
@@ -117,8 +118,11 @@ def _with_particles(section: dict[str, Any], source: str) -> dict[str, Any]:
         check_values(frame.positions, frame.weights, name)
         if "species" in given:
             frame.species = _species(given["species"], len(frame.positions), f"{source}.species")
-        if frame.box is None and section.get("box") is None and section.get("periodic", True):
-            raise InputError(f"`{name}` has no box. Give one as `{source}.box`.")
+        may_be_open = frame.boundary or section.get("periodic") is not None or source != "structure"
+        if frame.box is None and section.get("box") is None and not may_be_open:
+            raise InputError(
+                f"`{name}` has no box. Give one as `{source}.box`, or for an isolated cluster set `periodic` to False."
+            )
     return section | {"file": Held.of(name, frames)}
 
 
@@ -146,6 +150,7 @@ def _of_atoms(atoms: Any, key: str) -> Frame:
         weights=_numbers(atoms.arrays["weights"], key) if "weights" in atoms.arrays else None,
         unit=atoms.info.get("length_unit", "Angstrom"),
         periodic=bool(atoms.pbc[: len(cell)].all()),
+        boundary=recorded(atoms.info.get("boundary")),
     )
 
 

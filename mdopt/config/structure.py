@@ -21,6 +21,7 @@ class StructureConfig(Section):
     types: dict[str, Species] | None = None
     columns: dict[CatalogueRole, Count | str] | None = None
     box: Box | None = None
+    periodic: bool | None = None
     length_unit: str | None = None
     composition: Annotated[dict[str, Count], Field(min_length=1)] | None = None
     molecules: Annotated[dict[File, Count], Field(min_length=1)] | None = None
@@ -32,9 +33,20 @@ class StructureConfig(Section):
     def files(self) -> list[Path]:
         return [self.file] if isinstance(self.file, Path) else self.file or []
 
+    @property
+    def is_open(self) -> bool:
+        """Whether it asks for open boundaries. A file of our own may have them unasked."""
+        return self.periodic is False or self.box == "none"
+
     @model_validator(mode="after")
     def _one_source(self) -> Self:
-        sizes = [key for key in ("box", "number_density", "mass_density") if getattr(self, key) is not None]
+        sizes = [
+            key
+            for key in ("box", "number_density", "mass_density")
+            if getattr(self, key) not in (None, "none")
+        ]
+        if self.box == "none" and self.periodic:
+            raise ValueError('`box = "none"` makes an isolated cluster, so leave out `periodic = true`')
         if self.file is None and not (self.composition or self.molecules):
             raise ValueError("give a `file`, or a `composition` or `molecules` for a random start")
         if self.file is not None and self.composition:

@@ -20,10 +20,11 @@ from mdopt.config.fields import (
     Species,
 )
 from mdopt.config.kinds import KINDS
-from mdopt.config.structure import CatalogueRole
+from mdopt.config.structure import CatalogueRole, Density
 
 Isotope = Count | dict[Count, NotNegative]
 """A mass number, or the fraction of each."""
+Fitted = Literal["fit"] | NotNegative
 TableRole = Literal["x", "y", "error", "low", "high"]
 """What a column of a table may hold."""
 _LARGEST_LENGTH = 1e15  # a loss holds the fourth power of a scattering length, which must not overflow
@@ -33,7 +34,7 @@ MODEL_KEYS = (
     "q_damp", "r_max",
 )  # fmt: skip
 """The keys that say how an experiment turns pairs into a curve."""
-_NO_HEADER = "q_min", "q_broad"  # more of them, which are never taken from a header
+_NO_HEADER = "q_min", "q_broad", "b_iso", "delta2"  # more of them, which are never taken from a header
 _NOT_FOR_BRAGG = (
     "columns", "pair", "smoothing", "normalisation", "q_max", "window", "q_damp", "r_max", "offset", "bins",
     "covariance", *_NO_HEADER,
@@ -72,9 +73,12 @@ class TargetConfig(Section):
     normalisation: Literal["<f>^2", "<f^2>"] | None = None
     q_max: Positive | None = None
     window: Literal["lorch", "none"] | None = None
-    q_damp: Literal["fit"] | NotNegative | None = None
-    q_broad: Literal["fit"] | NotNegative | None = None
+    q_damp: Fitted | None = None
+    q_broad: Fitted | None = None
     q_min: NotNegative | None = None
+    b_iso: Fitted | dict[str, Fitted] | None = None
+    delta2: Fitted | None = None
+    number_density: Density | None = None
     d_min: Positive | None = None
     r_max: Positive | None = None
     scale: Literal["fit"] | Positive | None = None
@@ -86,6 +90,7 @@ class TargetConfig(Section):
     frames: str | None = None
     group: Groups | None = None
     box: Box | None = None
+    periodic: bool | None = None
     types: dict[str, Species] | None = None
 
     @field_validator("kind")
@@ -137,6 +142,10 @@ class TargetConfig(Section):
             unused := [key for key in _NOT_FOR_BRAGG if getattr(self, key) is not None]
         ):
             raise ValueError(f"`{unused[0]}` is not for Bragg intensities; leave it out")
+        if self.delta2 is not None and self.b_iso is None:
+            raise ValueError(
+                '`delta2` narrows the widths that `b_iso` gives; set `b_iso` to a number or "fit"'
+            )
         if self.q_min and self.q_max and self.q_min >= self.q_max:
             raise ValueError("`q_min` must be below `q_max`")
         ambiguous = self.kind in ("G(r)", "F(Q)")
@@ -156,7 +165,12 @@ class TargetConfig(Section):
             ("q_min", not self.in_q, "curves in r; `range` limits one in Q"),
             ("d_min", self.kind == "bragg", 'kind = "bragg"'),
             ("window", not self.in_q, "curves in r"),
-            ("r_max", self.in_q, "curves in Q; `range` limits one in r"),
+            ("r_max", self.in_q or self.q_max, "curves in Q; `range` limits one in r"),
+            (
+                "number_density",
+                self.kind in ("g(r)", "xi(r)") or (self.kind, self.convention) == ("G(r)", "keen"),
+                "a cluster's g(r), xi(r) and Keen's G(r)",
+            ),
             ("isotopes", self.radiation in (None, "neutron"), "neutrons"),
             ("isotopologues", self.radiation in (None, "neutron"), "neutrons"),
             (
@@ -189,6 +203,7 @@ class TargetConfig(Section):
             raise ValueError("`name` must have some letters and no slash")
         if self.bins is None and (
             used := [k for k in ("log", "frames", "group", "box", "types") if getattr(self, k)]
+            + ["periodic"] * (self.periodic is not None)
         ):
             raise ValueError(f"`{used[0]}` is for a reference measured from a structure; give `bins` too")
         roles = get_args(TableRole if self.bins is None else CatalogueRole)

@@ -76,7 +76,9 @@ def holds(name: str, values: np.ndarray) -> bool:
 
 
 def write_npz(structure: Structure, path: Path) -> bytes:
-    data, arrays = io.BytesIO(), catalogues.as_table(structure) | {"box": structure.box}
+    data, arrays = io.BytesIO(), catalogues.as_table(structure)
+    if not structure.is_cluster:
+        arrays["box"] = structure.box
     if structure.stated_unit:
         arrays["length_unit"] = np.array(structure.stated_unit)
     np.savez(data, **arrays)  # type: ignore[arg-type]

@@ -21,9 +21,12 @@ def to_atoms(structure: Structure) -> Any:
     angstroms = conversion(structure.length_unit, "Angstrom") if all(elements) else None
     positions, box = (each * (angstroms or 1.0) for each in in_space(structure.positions, structure.box))
     symbols = [each or UNNAMED for each in elements]
+    repeats = np.arange(3) < (0 if structure.space.is_open else structure.dimensions)
     atoms = Atoms(
-        np.array(symbols)[structure.types], positions, cell=box, pbc=np.arange(3) < structure.dimensions
+        np.array(symbols)[structure.types], positions, cell=box * (not structure.is_cluster), pbc=repeats
     )
+    if structure.space.is_open:
+        atoms.info["boundary"] = structure.boundary
     if angstroms is None and structure.stated_unit:
         atoms.info["length_unit"] = structure.stated_unit
     arrays = {name: column.values for name, column in structure.columns.items()}

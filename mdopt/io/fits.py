@@ -91,6 +91,7 @@ def write(structure: Structure, path: Path) -> bytes:
                     ascii(value)[1:-1] if isinstance(value, str) else int(value)
                 )
         cube = np.array_equal(box, box[0, 0] * np.eye(len(box))) and len(repr(float(box[0, 0]))) < 17
-        extension.header["BOXSIZE"] = float(box[0, 0]) if cube else json.dumps(box.tolist())
+        if not structure.is_cluster:
+            extension.header["BOXSIZE"] = float(box[0, 0]) if cube else json.dumps(box.tolist())
         extension.writeto(data)
     return data.getvalue()

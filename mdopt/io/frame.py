@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from mdopt.errors import InputError
+from mdopt.model.space import Boundary
 from mdopt.model.structure import Column, Molecules
 from mdopt.model.supercell import Supercell
 
@@ -39,6 +40,10 @@ class Frame:
     doubts: list[str] = field(default_factory=list)
     """Likewise, as warnings."""
     crystal: Supercell | None = None
+    boundary: Boundary | None = None
+    """An open one, which only our own files record."""
+    origin: np.ndarray | None = None
+    """(D,) the box's first corner, where the format does not put it at 0."""
 
 
 @dataclass(frozen=True)
@@ -52,6 +57,10 @@ class Request:
     """Whether to read the columns that only an output needs."""
     partial: bool = False
     """Whether partly occupied sites will do. Each is then one row, which the caller has to fill."""
+    periodic: bool | None = None
+    """What the user says of the boundaries."""
+    rather_open: bool = False
+    """Whether, if the user says nothing, a file without a periodic cell is open."""
 
     def select(self, count: int) -> range:
         """The indices wanted of a file with `count` frames; there is at least one."""

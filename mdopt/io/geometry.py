@@ -63,9 +63,11 @@ def upright(box: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def wrapped(structure: Structure) -> Structure:
     """With every particle in the box that begins at the origin. Those inside it already keep their bits.
 
-    A molecule stays whole, and goes where its first atom does.
+    A molecule stays whole, and goes where its first atom does. Open boundaries leave nothing to wrap.
     """
     box, positions = structure.box, structure.positions
+    if structure.space.is_open:
+        return structure
     if structure.molecules:
         return replace(
             structure,

@@ -8,6 +8,7 @@ import h5py
 import numpy as np
 
 from mdopt.errors import InputError
+from mdopt.io.boundaries import recorded
 from mdopt.io.catalogues import carry
 from mdopt.io.frame import Frame, Request
 from mdopt.io.geometry import box_matrix, upright
@@ -50,6 +51,7 @@ def read(file: h5py.File, request: Request) -> Iterator[Frame]:
         _add_species(frame, group, index)
         if ours is not None:
             frame.weights = read_weights(dataset(ours, "weights"), len(frame.positions))
+            frame.boundary = recorded(text(ours.attrs.get("boundary")))
             frame.crystal = read_supercell(ours, len(frame.positions))
             frame.unit = text(ours.attrs.get("length_unit")) or unit
             frame.molecules = tuple(_molecules(member(ours, "molecules"), len(frame.positions)))
@@ -210,7 +212,8 @@ def write_h5md(
     count, dimensions = structure.positions.shape
     group = file.create_group("particles/trajectory")
     group.create_group("box").attrs.update(
-        dimension=np.int32(dimensions), boundary=np.array([b"periodic"] * dimensions)
+        dimension=np.int32(dimensions),
+        boundary=np.array([b"none" if structure.space.is_open else b"periodic"] * dimensions),
     )
     positions = group.create_dataset("position/value", (len(frames), count, dimensions), np.float64)
     edges = group.create_dataset("box/edges/value", (len(frames), dimensions, dimensions), np.float64)
@@ -229,10 +232,14 @@ def write_h5md(
     for index, frame in enumerate(frames):
         positions[index] = frame @ rotation if turned else frame
         changed = (changes or {}).get(steps[index])
-        edges[index] = upright(changed[0])[0] if changed else box
+        edges[index] = (
+            upright(changed[0])[0] if changed else box * (not structure.is_cluster)
+        )  # zeros, as in ASE
         species[index] = numbers[changed[1] if changed else structure.types]
 
     ours = file.require_group("mdopt")
+    if structure.space.is_open:
+        ours.attrs["boundary"] = structure.boundary
     ours.attrs.update(format_version=FORMAT_VERSION, length_unit=structure.length_unit)
     if (
         structure.unit_assumed

@@ -44,6 +44,7 @@ def read(request: Request) -> Iterator[Frame]:
                 box[:size, :size],
                 (tuple(particles.types), particles.typeid.astype(np.int32)),
                 unit=snapshot.log[_UNIT].tobytes().decode() if _UNIT in snapshot.log else "none",
+                origin=-box[:size, :size].sum(axis=0) / 2,
             )
 
 

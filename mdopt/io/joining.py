@@ -8,6 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from mdopt.errors import InputError
+from mdopt.io.boundaries import opened
 from mdopt.model.structure import UNNAMED, Column, Structure
 
 log = logging.getLogger(__name__)
@@ -22,8 +23,8 @@ def join(sets: Sequence[tuple[str, Structure]], renamed: Mapping[str, str], sour
     labels = [[renamed.get(name, name) for name in names] for names in labels]
     names = tuple(dict.fromkeys(itertools.chain(*labels)))
     for label, part in sets:
-        if part.box.shape != first.box.shape or not np.allclose(
-            part.box, first.box, 1e-6, 1e-9 * first.space.spacing
+        if (part.boundary, part.dimensions) != (first.boundary, first.dimensions) or not (
+            first.is_cluster or np.allclose(part.box, first.box, 1e-6, 1e-9 * first.space.spacing)
         ):
             raise InputError(f"{source}: {label} and {sets[0][0]} have different boxes. Set `box` for both.")
     parts = [part for _, part in sets]
@@ -37,10 +38,11 @@ def join(sets: Sequence[tuple[str, Structure]], renamed: Mapping[str, str], sour
             [np.ones(part.count) if part.weights is None else part.weights for part in parts]
         )
     positions = np.concatenate([part.positions for part in parts])
-    return replace(
+    joined = replace(
         first, positions=positions, names=names, types=np.concatenate(types), weights=weights,
         columns=_shared_columns(parts, source), crystal=None,
     )  # fmt: skip
+    return opened(joined, "cluster", source) if first.is_cluster else joined
 
 
 def _shared_columns(parts: Sequence[Structure], source: str) -> dict[str, Column]:

@@ -56,5 +56,6 @@ def as_frame(
         unit=header.unit,
         periodic=set(header.boundaries[:dimensions]) <= {"pp"},
         atomistic=True,
+        origin=header.origin[:dimensions],
         columns={name: Column(values) for name, values in others.items()},
     )

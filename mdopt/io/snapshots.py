@@ -9,6 +9,7 @@ import numpy as np
 
 from mdopt.errors import InputError
 from mdopt.io import catalogues, h5md
+from mdopt.io.boundaries import recorded
 from mdopt.io.frame import Frame, Request
 from mdopt.io.hdf5 import (
     dataset,
@@ -59,6 +60,7 @@ def _plain(group: h5py.Group, request: Request) -> Frame:
         None if species is None else index_species(per_particle(species, count), where(species)),
         weights=read_weights(dataset(group, "weights"), count),
         unit=text(data.attrs.get("unit")),
+        boundary=recorded(text(group.attrs.get("boundary"))),
     )
     if request.carry:
         beside = {name: column for name, column in read_group(group).items() if name not in _OWN}
@@ -138,7 +140,10 @@ def write_plain(file: h5py.File, structure: Structure) -> None:
     if not structure.unit_assumed:
         file["positions"].attrs["unit"] = structure.length_unit
     write_group(file, structure.columns)
-    file["box"] = structure.box
+    if not structure.is_cluster:
+        file["box"] = structure.box
+    if structure.space.is_open:
+        file.attrs["boundary"] = structure.boundary
     if structure.names != (UNNAMED,):
         names = np.array([name.encode() for name in structure.names])
         file["species"] = names.astype(h5py.string_dtype("utf-8", names.itemsize))[structure.types]

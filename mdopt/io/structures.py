@@ -11,6 +11,7 @@ import numpy as np
 
 from mdopt.errors import InputError
 from mdopt.io import formats
+from mdopt.io.boundaries import NO_BOX, is_no_box, is_open, opened
 from mdopt.io.catalogues import without_clashes
 from mdopt.io.frame import Frame, Request
 from mdopt.io.geometry import box_matrix
@@ -56,16 +57,19 @@ def read_structure(
     length_unit: str | None = None,
     columns: Mapping[Any, int | str] | None = None,
     carry: bool = False,
+    periodic: bool | None = None,
 ) -> Structure:
     """One frame of a file.
 
     Several groups are joined. `types` renames species. `box` supplies or replaces the box, in the unit of the
     result. Lengths are converted to `length_unit` where the file states a unit that allows it; otherwise it
     names their unit. `columns` gives the roles of a catalogue's columns, and `carry` keeps the others.
+    With `periodic` false the box is a window, and without a box, or with the box "none", it is a cluster.
     """
     (structure,) = read_frames(
-        path, frame, group=group, types=types, box=box, length_unit=length_unit, columns=columns, carry=carry
-    )
+        path, frame, group=group, types=types, box=box, length_unit=length_unit, columns=columns, carry=carry,
+        periodic=periodic,
+    )  # fmt: skip
     return structure
 
 
@@ -79,13 +83,17 @@ def read_frames(
     length_unit: str | None = None,
     columns: Mapping[Any, int | str] | None = None,
     carry: bool = False,
+    periodic: bool | None = None,
+    rather_open: bool = False,
 ) -> Iterator[Structure]:
     """Several frames, each read when it is asked for; the keywords are those of `read_structure`."""
     groups: Sequence[str | None] = [group] if isinstance(group, str) else group or [None]
     if len(set(groups)) < len(groups):
         raise InputError(f"{path}: a group is named twice. Name each once.")
     path = path if isinstance(path, Path) else Path(path)  # a new Path would lose what a `Held` one holds
-    requests = [Request(path, frames, each, columns or None, carry) for each in groups]
+    requests = [
+        Request(path, frames, each, columns or None, carry, False, periodic, rather_open) for each in groups
+    ]
     return read_sets(requests, types, box, length_unit, str(path))
 
 
@@ -158,10 +166,14 @@ def _structures(
         factor = conversion(stated or unit, unit)
         if index == 0 and factor is None and "none" not in (stated, unit):
             log.warning("%s: its lengths are in %s, and are taken unconverted as %s", source, stated, unit)
-        if index == 0 and not frame.periodic:
-            log.warning("%s: its box is not periodic in every direction, but is treated as periodic", source)
+        has_edges = is_open(frame, request, box)
+        if index == 0 and not (frame.periodic or has_edges or request.periodic):
+            log.warning(
+                "%s: its box is not periodic in every direction, but is treated as periodic. For a window on a "
+                "larger sample or an isolated cluster, set periodic = false.", source,
+            )  # fmt: skip
         check_values(frame.positions, None, source)
-        positions, cell = _geometry(frame, box, factor or 1.0, source)
+        positions, cell = _geometry(frame, box, factor or 1.0, has_edges, source)
         names, indices = _species(frame, types or {}, source)
         assumed = not (stated or length_unit or (frame.atomistic and all(map(is_element, names))))
         if index == 0 and frame.columns:
@@ -171,12 +183,16 @@ def _structures(
         crystal = _renamed(frame.crystal, types or {}) if frame.crystal and box is None else None
         if frame.crystal and not crystal and frame.crystal.cell.occupancies.min() < FULL and request.partial:
             raise InputError(f"{source} has partly occupied sites, and its own cell. Leave out `box`.")
-        yield checked(
-            Structure(
-                positions, cell, names, indices, frame.weights, unit, molecules, assumed, carried, crystal
-            ),
-            source,
-        )
+        structure = Structure(
+            positions, np.eye(positions.shape[1]) if cell is None else cell, names, indices, frame.weights, unit,
+            molecules, assumed, carried, crystal,
+        )  # fmt: skip
+        if has_edges:
+            is_own = cell is not None and box is None
+            origin = frame.origin * (factor or 1.0) if is_own and frame.origin is not None else 0.0
+            boundary = frame.boundary if is_own else "cluster" if cell is None else "window"
+            structure = opened(structure, boundary, source, origin, quiet=index > 0)
+        yield checked(structure, source)
 
 
 def _renamed(crystal: Supercell, types: Mapping[str, str]) -> Supercell:
@@ -184,16 +200,21 @@ def _renamed(crystal: Supercell, types: Mapping[str, str]) -> Supercell:
     return replace(crystal, cell=replace(crystal.cell, species=species))
 
 
-def _geometry(frame: Frame, box: Any, factor: float, source: str) -> tuple[np.ndarray, np.ndarray]:
+def _geometry(
+    frame: Frame, box: Any, factor: float, has_edges: bool, source: str
+) -> tuple[np.ndarray, np.ndarray | None]:
     positions = frame.positions
     if factor != 1:
         with np.errstate(over="ignore"):
             positions *= factor
+    if is_no_box(box) or (has_edges and box is None and not np.any(frame.box)):
+        return positions, None
     if box is None:
         if frame.box is None:
             raise InputError(
                 f"{source} states no box. Add one to the file, or give its lengths: as `box` beside `file` in "
-                "a config, with `mdopt measure --set box=L`, or with `mdopt convert --box L`."
+                "a config, with `mdopt measure --set box=L`, or with `mdopt convert --box L`. For an isolated cluster "
+                f"set periodic = false instead, or `--box {NO_BOX}` in convert; with a box, that makes it a window."
             )
         return positions, box_matrix(frame.box, positions.shape[1], source) * factor
     if np.ndim(np.array(box, object)) and len(box) == 2 and not np.ptp(positions[:, 2:], axis=0).any():

@@ -42,7 +42,7 @@ def identify(structure: Structure, counts: Mapping[Path, int], source: str) -> S
     """A structure from a file with its molecules marked, and made whole where the file wraps them."""
     positions, found = structure.positions.copy(), []
     free = structure.types.copy()
-    inverse = np.linalg.inv(structure.box)
+    inverse = np.linalg.inv(structure.box) * (not structure.space.is_open)  # which has no images
     for species, kind in read_templates(counts, structure.length_unit, structure.dimensions):
         start = -1
         if set(species) <= set(structure.names) and kind.count * len(species) <= structure.count:

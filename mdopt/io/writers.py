@@ -7,6 +7,7 @@ from pathlib import Path
 from mdopt.errors import InputError
 from mdopt.io import catalogues, formats
 from mdopt.io.atomic import write_atomically, write_hdf5_atomically
+from mdopt.io.boundaries import in_vacuum
 from mdopt.io.text import COMPRESSORS
 from mdopt.model.molecules import rescaled
 from mdopt.model.structure import Structure
@@ -58,6 +59,9 @@ def write_structure(path: str | Path, structure: Structure) -> None:
         structure = replace(
             structure, positions=positions, box=box, length_unit="Angstrom", molecules=molecules
         )
+    if structure.is_cluster and kind in _WRITERS and kind != "xyz":
+        log.info("%s: this format needs a box, so the cluster is put in the middle of an empty one", path)
+        structure = in_vacuum(structure)
     content = formats.function((_WRITERS | _CATALOGUES)[kind])(_what_fits(structure, kind, path), path)
     data = content.encode(errors="replace") if isinstance(content, str) else content
     compressor = COMPRESSORS.get(path.suffix.lower())
@@ -76,7 +80,8 @@ def _what_fits(structure: Structure, kind: str, path: Path) -> Structure:
         "the columns' units and null marks": kind != "fits"
         and any(each.attributes for each in kept.values()),
         "the molecules": structure.molecules and kind not in ("lammps_data", "pdb"),
-        "the box": kind in ("csv", "npy"),
+        "the box": kind in ("csv", "npy") and not structure.is_cluster,
+        "the open boundaries": structure.space.is_open and kind != "xyz",
         "the unit of length": kind in ("csv", "npy") and structure.stated_unit not in (None, "none"),
     }
     if lost := [what for what, applies in losses.items() if applies]:

@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from mdopt.io import cells
+from mdopt.io.boundaries import recorded
 from mdopt.io.catalogues import with_weights
 from mdopt.io.frame import Frame, Request
 from mdopt.io.geometry import from_parameters, in_space
@@ -89,7 +90,9 @@ def _body(lines: Lines, count: int, comment: str, carry: bool) -> Frame:
         level = np.ptp(values[:, 2]) == 0 and not box[:2, 2].any()
         if level and (flags == [True, True, False] or not box[2].any()):
             frame.positions, frame.box, flags = values[:, :2].copy(), box[:2, :2], flags[:2]
-    frame.periodic = all(flags) or box is None
+    frame.periodic, frame.boundary = all(flags) or box is None, recorded(keys.get("boundary"))
+    if frame.boundary == "cluster" and keys.get("dimensions") == "2":
+        frame.positions = values[:, :2].copy()
     return frame
 
 
@@ -159,9 +162,12 @@ def write(structure: Structure, path: Path) -> str:
     properties |= {name: column.values for name, column in carried.items()}
     arrays = {name: as_text(values).reshape(structure.count, -1) for name, values in properties.items()}
     listed = ":".join(f"{name}:{_TYPES[each.dtype.kind]}:{each.shape[1]}" for name, each in arrays.items())
+    is_open = structure.space.is_open
+    flags = " ".join("F" if is_open or axis == structure.dimensions else "T" for axis in range(3))
     comment = (
-        f'Lattice="{" ".join(map(str, box.ravel().tolist()))}" Properties={listed} '
-        f'pbc="T T {"T" if structure.dimensions == 3 else "F"}" '
+        f'Lattice="{" ".join(map(str, box.ravel().tolist()))}" ' * (not structure.is_cluster)
+        + f'Properties={listed} pbc="{flags}" '
+        + f"boundary={structure.boundary} dimensions={structure.dimensions} " * is_open
         + ("written_by=mdopt" if structure.unit_assumed else f'length_unit="{structure.length_unit}"')
     )
     columns = [

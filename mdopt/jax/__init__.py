@@ -19,7 +19,7 @@ from mdopt.jax.operators import apply, is_traced
 from mdopt.library import EXACT_COUNTS, HIDDEN_PARAMETERS, batches, histogram, knots, sums, waves
 from mdopt.library.batches import Evaluate, Inputs, Shapes
 from mdopt.library.contract import describe
-from mdopt.library.particles import host_numbers, number_species
+from mdopt.library.particles import NO_BOX, host_numbers, number_species
 
 __all__ = ["pair_histogram", "pair_sum", "structure_factor"]
 
@@ -48,12 +48,14 @@ class _Clouds:
         if positions.dtype not in (np.float32, np.float64):
             raise InputError(f"`positions` is an array of {positions.dtype}. Give float32 or float64.")
         _require_fixed("species", species)
-        box, weights = _real(box, "box"), _real(weights, "weights")
+        box, weights = _real(NO_BOX if box is None else box, "box"), _real(weights, "weights")
         types, self._kinds = (None, 1) if species is None else number_species(species)
         self.by_species = () if species is None else (self._kinds, self._kinds)
         shapes = (None if each is None else each.shape for each in (weights, types))
         self._batch, box_shape = batches.batch_shapes(positions.shape, box.shape, *shapes)
-        if not is_traced(box) and box.ndim <= 2:  # refuses a bad one now, not inside a compiled function
+        if (
+            not is_traced(box) and box.ndim <= 2 and box.shape != NO_BOX.shape
+        ):  # refuses a bad one now, not inside a compiled function
             box_matrix(box, positions.shape[-1], "`box`")
         each = [None if row is None else _spread(row, positions.shape[:-1]) for row in (weights, types)]
         self._own = positions, _spread(box.reshape(box_shape), self._batch + box_shape[-2:]), *each

@@ -8,7 +8,7 @@ import numpy as np
 from mdopt.errors import InputError
 from mdopt.library.evaluation import Evaluation
 from mdopt.library.knots import too_rough
-from mdopt.library.particles import Particles, Species, check_shape, device_of, host_numbers
+from mdopt.library.particles import NO_BOX, Particles, Species, check_shape, device_of, host_numbers
 from mdopt.machine.devices import backend_of, to_host
 from mdopt_kernels.interface import Array
 
@@ -21,7 +21,7 @@ class Inputs(NamedTuple):
 
     positions: Any
     box: Any
-    """Its last two axes are (1, 1), (1, D) or (D, D)."""
+    """Its last two axes are (1, 1), (1, D) or (D, D), or (0, 0) if there is none."""
     weights: Any = None
     types: Any = None
     first: Any = None
@@ -65,6 +65,7 @@ def batch_shapes(
             raise InputError(f"`{name}` has shape {shape}. Give one for each of {count} particles.")
     own = (1, 1, *box)[-2:]
     if box[:-2] not in ((), batch) or own not in (
+        NO_BOX.shape,
         (1, 1),
         (1, dimensions),
         (dimensions, 1),
@@ -124,7 +125,7 @@ def backward(
         for index, particles, others in _clouds(inputs, kinds):
             found = evaluate(particles, *others).gradients([each[index] for each in cotangents], box, weights)
             by_position[index] = particles.result(found.positions)
-            if box and found.box is not None:
+            if box and by_box.size and found.box is not None:
                 by_box[index] = _as_given(found.box, by_box.shape[-2:])
             if weights:
                 by_weight[index] = found.weights

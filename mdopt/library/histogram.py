@@ -102,7 +102,7 @@ def pair_histogram(
     counts[k] = Σ wᵢ wⱼ [Φ((edges[k+1] − r) / width[k+1]) − Φ((edges[k] − r) / width[k])]
 
     positions: (N, 2) or (N, 3), NumPy or CuPy; float32 gives float32 results, anything else float64.
-    box: one length, D lengths, or a matrix with the edge vectors as rows.
+    box: one length, D lengths, or a matrix with the edge vectors as rows. None gives no images.
     width: one number, or one for each edge; by default a quarter of the narrower bin beside the edge.
         0 gives the exact counts of low ≤ r < high, whose pullback raises InputError.
     weights: (N,); ones by default.

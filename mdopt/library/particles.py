@@ -3,6 +3,7 @@
 import contextlib
 import functools
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,13 +12,15 @@ from mdopt.errors import InputError
 from mdopt.io.geometry import box_matrix
 from mdopt.library.contract import describe
 from mdopt.machine.devices import backend_of, device_errors, is_on_card, to_host
-from mdopt.model.space import Space
+from mdopt.model.space import Space, enclosing_box
 from mdopt.model.structure import not_finite
 from mdopt.statistics.weighting import Weighting
 from mdopt_kernels.cpu.few import FewPairs, search_few
 from mdopt_kernels.interface import Array, Pairs, Precision, System, WavePullback, Waves, channel_of
 
 Found = Pairs | FewPairs
+NO_BOX = np.zeros((0, 0))
+"""Stands for None where an array is needed."""
 
 
 def real_array(thing: Any, name: str) -> Array:
@@ -88,7 +91,10 @@ class Particles:
         self.backend, self.shape = backend_of(positions), positions.shape
         self.precision: Precision = "mixed" if positions.dtype == np.float32 else "double"
         self._dtype = np.float32 if self.precision == "mixed" else np.float64
-        box, types, count = host_numbers(box, "box"), None, 1
+        box, types, count = NO_BOX if box is None else host_numbers(box, "box"), None, 1
+        self.is_open = box.shape == NO_BOX.shape
+        """Then `system.box` means nothing."""
+        box = np.ones(1) if self.is_open else box
         self.channels = np.array(0)
         """The channel of each entry of a result: (S, S) if there are species, and otherwise ()."""
         if species is not None:
@@ -125,16 +131,18 @@ class Particles:
 
     def search(self, cutoff: float, precision: Precision | None = None) -> Found:
         """The result holds its own copy of the positions."""
-        _check_reach(cutoff, self.system.box.tobytes(), self.shape)
+        if not self.is_open:
+            _check_reach(cutoff, self.system.box.tobytes(), self.shape)
         with self._finite() as positions:
-            few = None if is_on_card(positions) else search_few(self.system, positions, cutoff)
-            return few or self._weighting.search(
-                self.system.box, positions, cutoff, precision or self.precision
+            system = (
+                replace(self.system, box=enclosing_box(positions, cutoff)) if self.is_open else self.system
             )
+            few = None if is_on_card(positions) else search_few(system, positions, cutoff)
+            return few or self._weighting.search(system.box, positions, cutoff, precision or self.precision)
 
     def unweighted(self) -> "Particles":
         """The same points, all alike."""
-        return Particles(self._positions, self.system.box)
+        return Particles(self._positions, None if self.is_open else self.system.box)
 
     def densities(self, waves: Waves) -> tuple[Array, WavePullback]:
         with self._finite() as positions:

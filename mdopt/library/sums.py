@@ -154,7 +154,7 @@ def pair_sum(
 
     function, derivative: take and return NumPy float64 arrays. They are tabulated, not compiled.
     positions: (N, 2) or (N, 3), NumPy or CuPy; float32 gives float32 results, anything else float64.
-    box: one length, D lengths, or a matrix with the edge vectors as rows.
+    box: one length, D lengths, or a matrix with the edge vectors as rows. None gives no images.
     weights, species: as for `pair_histogram`. With species the sums have shape (S, S).
     """
     return PairSum(function, derivative, cutoff)(positions, box, weights=weights, species=species)

@@ -37,6 +37,8 @@ class Power:
         self._particles, self._orders = particles, host_numbers(orders, "orders")
         backend, (count, dimensions), weights = particles.backend, particles.shape, particles.system.weights
         check_orders(self._orders.shape, dimensions)
+        if particles.is_open:
+            raise InputError("`box` is None, but `orders` count the waves along a box's edges. Give a box.")
         self._norm = count if weights is None else backend.dot(weights, weights)
         if not self._norm:
             raise InputError("there is no particle with a weight other than 0, so S is undefined. Give some.")

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mdopt.errors import InputError
-from mdopt.model.space import ball_volume
+from mdopt.model.space import Space, ball_volume
 from mdopt.model.units import MOST_SIZE
 
 _MOST_BINS = 10**6
@@ -101,3 +101,7 @@ class Bins:
 
     def volumes(self, dimensions: int) -> np.ndarray:
         return ball_volume(self.high, dimensions) - ball_volume(self.low, dimensions)
+
+    def seen_volumes(self, space: Space) -> np.ndarray:
+        """Without what lies outside a window."""
+        return self.volumes(len(space.box)) * space.mean_coverage(self.low, self.high)

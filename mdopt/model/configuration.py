@@ -18,11 +18,15 @@ class Configuration:
     positions: Array
     """(N, D) float64, in input order and not wrapped."""
     box: np.ndarray
-    """(D, D) edge vectors as rows."""
+    """(D, D) edge vectors as rows. With open boundaries, so wide that no restraint reaches an image."""
     types: Array
     """(N,) int32 species numbers."""
     mean_squares: np.ndarray | None = None
     """(species,) a crystal's isotropic U as found so far."""
+    anchor: Array = None
+    """The positions when the phase began, for terms that hold something as it was there."""
+    home: Array = None
+    """Of a cluster: the positions whose shape and bonds its prior keeps."""
 
     def moved(self, positions: Array) -> Configuration:
         return self if positions is self.positions else replace(self, positions=positions)

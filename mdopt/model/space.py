@@ -1,34 +1,56 @@
-"""The space that particles live in. All that follows from its being a periodic box is here."""
+"""The space that particles live in: a periodic box, a window on a larger sample, or the void around a cluster."""
 
 import functools
 import itertools
 import math
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 
 from mdopt.errors import InputError
+from mdopt.model.overlap import mean_overlap, overlap
 from mdopt_kernels.brick import brick_of, shortest_edges
 
 Length = TypeVar("Length", float, np.ndarray)
+Boundary = Literal["periodic", "window", "cluster"]
 
 _MOST_IMAGES, _MOST_PAIRS = 10**6, 10**14  # a search beyond either would take days
 _SAMPLED = 5000  # particles, whose 10⁷ pairs show any clumping that matters
 _CROWDED = 4  # neighbours within a spacing in a clump, over those of uniform particles
 _FINEST = 2**20  # cells along an edge, so that a cell's number fits in 64 bits
+_LEAST_OVERLAP = 1e-4  # of a window: pairs that so few directions allow cannot be told from none
+_CLEARANCE = 1.01  # in cutoffs: the gap to the nearest image, which rounding cannot bridge
+_SIZES = 16  # of enclosing boxes for each doubling, so that the kernels' plans for one serve many steps
 
 
 def ball_volume(radius: Length, dimensions: int) -> Length:
     return math.pi * radius**2 if dimensions == 2 else 4 / 3 * math.pi * radius**3
 
 
+def enclosing_box(positions: Any, cutoff: float) -> np.ndarray:
+    """A periodic box in which no image of the (N, D) `positions`, on any device, comes within `cutoff` of them.
+
+    The kernels know only periodic boxes, so this is how they search open ones.
+    """
+    columns = [positions[:, axis] for axis in range(positions.shape[1])]
+    spans = np.array([float(each.max() - each.min()) if len(each) else 0.0 for each in columns])
+    if not np.isfinite(spans).all():
+        raise FloatingPointError("a coordinate is not finite")
+    return np.diag(2 ** (np.ceil(_SIZES * np.log2(spans + _CLEARANCE * cutoff)) / _SIZES))
+
+
 @dataclass(frozen=True, eq=False)
 class Space:
-    """A periodic box that `count` particles fill."""
+    """A box that `count` particles fill. A cluster has none: its `box` is a cube that only gives its density."""
 
     box: np.ndarray
     count: int
+    boundary: Boundary = "periodic"
+
+    @property
+    def is_open(self) -> bool:
+        return self.boundary != "periodic"
 
     @functools.cached_property
     def volume(self) -> float:
@@ -48,7 +70,29 @@ class Space:
         """(D,) distances between opposite faces of the box."""
         return 1 / np.linalg.norm(np.linalg.inv(self.box), axis=0)
 
+    def coverage(self, r: np.ndarray) -> np.ndarray:
+        """The share of a uniform sample's pairs at these distances that lie inside: 1, but for a window."""
+        if self.boundary != "window":
+            return np.ones(len(r))
+        return np.maximum(overlap(self.widths, r), _LEAST_OVERLAP)
+
+    def mean_coverage(self, low: np.ndarray, high: np.ndarray) -> np.ndarray:
+        """The same over the volume of each shell."""
+        if self.boundary != "window":
+            return np.ones(len(low))
+        return np.maximum(mean_overlap(self.widths, low, high), _LEAST_OVERLAP)
+
+    def check_coverage(self, reach: float, source: str) -> None:
+        """Refuse a curve that needs pairs further apart than a window can hold."""
+        if self.coverage(np.array([reach]))[0] <= _LEAST_OVERLAP:
+            raise InputError(
+                f"{source}: a window of {' × '.join(f'{side:.6g}' for side in self.widths)} holds next to no pairs "
+                f"as far apart as {reach:.6g}. Use a shorter range, such as up to {self.widths.max() / 2:.3g}."
+            )
+
     def reaches_own_images(self, cutoff: float) -> bool:
+        if self.is_open:
+            return False
         steps = np.array([step for step in itertools.product((-1, 0, 1), repeat=len(self.box)) if any(step)])
         return bool(cutoff >= np.linalg.norm(steps @ shortest_edges(self.box), axis=1).min())
 
@@ -57,15 +101,19 @@ class Space:
 
         W_A W_B / V between two species and (W² − Σw²) / 2V within one, where W = Σw. Once the cutoff reaches
         a whole lattice vector, particles pair with their own images too, and Σw² is not subtracted.
+        Nor is it for a cluster, so that its curves are those of the Debye equation.
         """
         sums, squares = np.bincount(types, weights), np.bincount(types, weights**2)
         pairs = np.outer(sums, sums)
-        np.fill_diagonal(pairs, (sums**2 - (0 if self.reaches_own_images(cutoff) else squares)) / 2)
+        is_whole = self.boundary == "cluster" or self.reaches_own_images(cutoff)
+        np.fill_diagonal(pairs, (sums**2 - (0 if is_whole else squares)) / 2)
         return pairs[np.tril_indices(len(sums))] / self.volume
 
     def neighbours(self, positions: np.ndarray, reach: float) -> float:
         """Roughly how many others a particle has within `reach`, however clumped the (N, D) `positions` are."""
         dimensions, sample = len(self.box), positions
+        if self.boundary == "cluster":  # whose density is its own
+            return min(self.density * ball_volume(reach, dimensions), self.count)
         if self.count > _SAMPLED:
             sample = positions[np.random.default_rng(0).choice(self.count, _SAMPLED, replace=False)]
         cells = np.clip(self.widths / reach, 1, _FINEST).astype(np.int64)
@@ -88,6 +136,8 @@ class Space:
 
     def check_cutoff(self, cutoff: float, source: str) -> None:
         """Refuse, before any work is done, a search that could never finish."""
+        if self.is_open:
+            return
         sides = np.diag(brick_of(self.box).edges)[3 - len(self.box) :]
         reaches = np.minimum(2 * cutoff / sides, 1e30)  # so that their product cannot overflow
         images, pairs = np.prod(reaches + 1), np.prod(reaches) * self.count**2 / 4

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mdopt.errors import InputError
-from mdopt.model.space import Space
+from mdopt.model.space import Boundary, Space
 from mdopt.model.supercell import VACANCY, Supercell
 
 UNNAMED = "X"
@@ -43,7 +43,7 @@ class Structure:
     positions: np.ndarray
     """(N, D) float64, in input order and not wrapped; D is 2 or 3."""
     box: np.ndarray
-    """(D, D) float64, edge vectors as rows."""
+    """(D, D) float64, edge vectors as rows. For a cluster, a cube that it would fill at its own density."""
     names: tuple[str, ...]
     """The distinct species."""
     types: np.ndarray
@@ -58,6 +58,7 @@ class Structure:
     """Carried from the input to the output by name, in the file's order, and never changed."""
     crystal: Supercell | None = None
     """Each row's site and cell, if the file tells them."""
+    boundary: Boundary = "periodic"
 
     @property
     def stated_unit(self) -> str | None:
@@ -79,9 +80,22 @@ class Structure:
 
     @functools.cached_property
     def space(self) -> Space:
-        return Space(
-            self.box, self.count - self.composition[VACANCY] if VACANCY in self.names else self.count
-        )
+        vacancies = self.composition[VACANCY] if VACANCY in self.names else 0
+        return Space(self.box, self.count - vacancies, self.boundary)
+
+    @property
+    def is_cluster(self) -> bool:
+        return self.boundary == "cluster"
+
+    @property
+    def stated_box(self) -> np.ndarray | None:
+        """The box that an output may write down."""
+        return None if self.is_cluster else self.box
+
+    @functools.cached_property
+    def diameter(self) -> float:
+        """Of a ball around the centroid that holds every particle."""
+        return 2 * float(np.linalg.norm(self.positions - self.positions.mean(axis=0), axis=1).max())
 
     @property
     def atoms(self) -> tuple[str, ...]:

@@ -96,7 +96,7 @@ def _tables(study: Study, backend: Backend) -> Iterator[tuple[str, Rows]]:
     structure = geometry.structure
     if geometry.bins.logarithmic:  # a catalogue has no shells, bonds or cells
         return
-    if structure.dimensions == 3 and len(structure.names) <= _MOST_SPECIES:
+    if structure.dimensions == 3 and not structure.is_cluster and len(structure.names) <= _MOST_SPECIES:
         q, in_q = partials_in_q(study.structures(), backend)
         yield "partials_q", _columns({"Q": q} | {"-".join(pair): each for pair, each in in_q.items()})
     if geometry.shells:
@@ -158,8 +158,9 @@ def _coordination(geometry: Geometry) -> Rows:
 
 
 def _topology(topology: Topology, atoms: int) -> Iterator[tuple[str, Rows]]:
-    structures = len(topology.voids)
-    yield "voids", [["structure", "radius"], *enumerate(topology.voids, 1)]
+    structures = topology.structures
+    if topology.voids:
+        yield "voids", [["structure", "radius"], *enumerate(topology.voids, 1)]
     if topology.rings:
         bonds = ", ".join(f"{each.centre}-{each.partner} below {each.cutoff:g}" for each in topology.bonds)
         log.info("Rings follow the bonds %s, and were looked for up to %d atoms.", bonds, max(topology.rings))

@@ -170,7 +170,7 @@ def _structure(study: Study, geometry: Geometry) -> Iterable[Markup]:
     beside = tag("div", nearest, table(["Pair", f"Closest distance{f' ({unit})' if unit else ''}"], rows))
     voids = (
         [f"The largest void has a radius of {unevenness(structure).void:.3g} {unit}."]
-        if is_matter(structure)
+        if is_matter(structure) and not structure.is_cluster
         else []
     )
     notes = (

@@ -87,7 +87,14 @@ def target(top: Axes, bottom: Axes, fitted: Fitted, geometry: Geometry) -> None:
     top.set_ylabel(plain(curve.kind).replace("xi", "ξ").replace("bragg", "F²").replace("(", f"{pole}(", 1))
     top.tick_params(labelbottom=False)
 
-    bottom.fill_between(x, -noise / scale, noise / scale, color=FAINT, linewidth=0, label="counting noise")
+    bottom.fill_between(
+        x,
+        -noise / scale,
+        noise / scale,
+        color=FAINT,
+        linewidth=0,
+        label="counting noise" if noise.any() else None,
+    )
     if curve.error is not None:
         for sign, name in (1, "error bars"), (-1, None):
             bottom.plot(x, sign * curve.error / scale, color=INK, linewidth=0.6, linestyle="--", label=name)

@@ -10,9 +10,11 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Polygon
 
 from mdopt.analysis.geometry import Geometry
+from mdopt.io.boundaries import in_vacuum
 from mdopt.report.style import INK, PALETTE, axis_label, joined, unit_symbol
 
 _MOST_DOTS = 40_000
+_MOST_WHOLE = 2000  # particles of a cluster that is shown whole, and not as a slice
 _WIDEST = {2: 40, 3: 16}
 """In spacings: balls in a wider view would be too small to see."""
 _MOST_BONDS = 3.3
@@ -21,16 +23,16 @@ _MOST_BONDS = 3.3
 
 def draw(axes: Axes, geometry: Geometry) -> str:
     """Balls where there are shells of neighbours, and dots otherwise. Returns a caption."""
-    structure = geometry.structure
-    box, spacing, flat = structure.box, structure.space.spacing, structure.dimensions == 2
+    structure = in_vacuum(geometry.structure, 1) if geometry.structure.is_cluster else geometry.structure
+    box, spacing, flat = structure.box, geometry.structure.space.spacing, structure.dimensions == 2
     as_balls = bool(geometry.shells) or structure.count <= 2000
     # Saved boxes are upright: the first two edges span the xy plane.
     layers = np.zeros(structure.count) if flat else np.floor(structure.positions[:, 2] / box[2, 2])
     positions = structure.positions - layers[:, None] * box[-1]
     fractions = (positions[:, :2] @ np.linalg.inv(box[:2, :2])) % 1
     points, depths = fractions @ box[:2, :2], np.zeros(structure.count)
-    window = np.ones(2)
-    if as_balls:
+    window, is_small = np.ones(2), structure.is_cluster and structure.count <= _MOST_WHOLE
+    if as_balls and not structure.is_cluster:
         window = np.minimum(1, _WIDEST[len(box)] * spacing / np.linalg.norm(box[:2], axis=1))
     shown, unit = (fractions < window).all(axis=1), unit_symbol(structure.length_unit)
     parts = [] if window.min() == 1 else ["a corner of the box"]
@@ -38,6 +40,7 @@ def draw(axes: Axes, geometry: Geometry) -> str:
         thickness = min(
             box[2, 2], 2.4 * spacing if as_balls else box[2, 2] * min(0.2, _MOST_DOTS / structure.count)
         )
+        thickness = box[2, 2] if is_small else thickness
         depths = (positions[:, 2] - box[2, 2] / 2) / thickness + 0.5
         shown &= (depths >= 0) & (depths <= 1)
         parts += [f"a slice {thickness:.3g} {unit}".rstrip() + " thick"] if thickness < box[2, 2] else []
@@ -63,7 +66,8 @@ def draw(axes: Axes, geometry: Geometry) -> str:
         )
 
     corners = (np.array([[0, 0], [1, 0], [1, 1], [0, 1]]) * window) @ box[:2, :2]
-    axes.add_patch(Polygon(corners, fill=False, edgecolor="#8b939c", linewidth=0.6, zorder=0))
+    if not structure.is_cluster:
+        axes.add_patch(Polygon(corners, fill=False, edgecolor="#8b939c", linewidth=0.6, zorder=0))
     low, high = corners.min(axis=0) - 0.5 * spacing, corners.max(axis=0) + 0.5 * spacing
     axes.set(xlim=(low[0], high[0]), ylim=(low[1], high[1]), aspect="equal", yticks=[])
     axes.set_xlabel(axis_label("x", structure.length_unit))
@@ -74,7 +78,7 @@ def draw(axes: Axes, geometry: Geometry) -> str:
         axes.legend(
             handles=marks, loc="upper left", bbox_to_anchor=(1, 1), borderaxespad=0, handletextpad=0.1
         )
-    return ", ".join(parts) or "the whole box"
+    return ", ".join(parts) or f"the whole {structure.boundary.replace('periodic', 'box')}"
 
 
 def _appearance(geometry: Geometry) -> tuple[np.ndarray, np.ndarray]:

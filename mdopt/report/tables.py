@@ -16,6 +16,7 @@ from mdopt.runs.record import Record
 from mdopt.terms.judgement import Comparison, Verdict
 
 _MOST_ROWS = 500
+_SIZES = {"periodic": "Box", "window": "Window", "cluster": "Isolated cluster, across"}
 
 
 def _ending(record: Record) -> str:
@@ -31,6 +32,7 @@ def headline(study: Study, geometry: Geometry) -> Markup:
     unit, composition = unit_symbol(structure.length_unit), structure.composition
     statuses = Counter(str(record.status) for record in records)
     overlaps = [100 * each for record in records for each in record.overlaps]
+    sizes = [structure.diameter] if structure.is_cluster else np.linalg.norm(structure.box, axis=1).tolist()
     facts = {
         "Status": ", ".join(f"{n:,} {each}" for each, n in statuses.items())
         if study.kind == "batch"
@@ -39,7 +41,7 @@ def headline(study: Study, geometry: Geometry) -> Markup:
         "In place from frame to frame": f"{span(overlaps, '.1f')}%" * bool(overlaps),
         "Particles": ", ".join(f"{composition[name]:,} {name}" for name in geometry.names)
         + f" of {structure.count:,}" * (len(geometry.names) < len(composition)),
-        "Box": f"{' × '.join(f'{side:.4g}' for side in np.linalg.norm(structure.box, axis=1))} {unit}",
+        _SIZES[structure.boundary]: f"{' × '.join(f'{size:.4g}' for size in sizes)} {unit}",
         "Number density": f"{structure.space.density:.4g}",
         "Evaluations": span((record.evaluations for record in records), ",d"),
         "Time": span((record.seconds for record in records), ",.1f") + " s",

@@ -8,6 +8,7 @@ import numpy as np
 
 from mdopt.config.schema import Config
 from mdopt.errors import GradientError, RunError
+from mdopt.io.boundaries import describe_boundaries
 from mdopt.library.checker import NUDGE, Unconfirmed, compare, judge, outcome
 from mdopt.runs.memory import describe_memory
 from mdopt.solve import cell
@@ -32,6 +33,8 @@ def check(config: Config) -> Iterator[str]:
     for verdict in problem.freedom.verdicts(problem.backend.to_device(problem.positions)):
         yield f"restraint {verdict.name}: obeyed by every step"
     yield _prior(problem)
+    if (cluster := problem.steering.cluster) and cluster.expansion:
+        yield f"expansion: the start's lengths are multiplied by {cluster.expansion:.6g}"
     yield from _plan(problem)
     yield f"device: {problem.backend.name} ({problem.backend.description}), {config.compute.precision} precision"
     yield f"memory: {describe_memory(problem, config.compute.precision)}"
@@ -54,7 +57,10 @@ def _structure(problem: Problem) -> Iterator[str]:
         yield f"  weights: from {structure.weights.min():.6g} to {structure.weights.max():.6g}"
     sides = np.linalg.norm(structure.box, axis=1)
     shape = "" if np.allclose(structure.space.widths, sides, atol=0) else ", skewed"
-    yield f"  box: {' × '.join(f'{side:.6g}' for side in sides)}{unit}{shape}"
+    if structure.space.is_open:
+        yield f"  open boundaries: {describe_boundaries(structure)}"
+    else:
+        yield f"  box: {' × '.join(f'{side:.6g}' for side in sides)}{unit}{shape}"
     yield f"  number density: {structure.space.density:.6g}; mean spacing {structure.space.spacing:.4g}{unit}"
     yield f"  length unit: {structure.length_unit}"
 
@@ -65,6 +71,8 @@ def _prior(problem: Problem) -> str:
         return f"prior: {steering.crystal.description}"
     if steering.prior and steering.tempers:
         return f"prior: {steering.prior.description}"
+    if steering.cluster and steering.cluster.description:
+        return f"prior: {steering.cluster.description}"
     if steering.keeps_start:
         return "prior: the start, which is near the data already and is only refined"
     if not steering.has_open_partials:

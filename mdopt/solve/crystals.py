@@ -73,6 +73,8 @@ class Crystal:
 def crystal_of(config: Config, demands: Demands, is_restrained: bool) -> Crystal | None:
     """None if the fit is to take another path. Raises InputError if the config needs a crystal and has none."""
     structure, kinds = demands.engine.structure, {each.kind for each in config.restraint}
+    if structure.space.is_open:
+        return None
     asked = "fit.swap" if config.fit.swap else "structure.refine_box" if config.structure.refine_box else None
     is_auto = config.is_steered and not config.prior.is_given
     if asked and not is_auto:

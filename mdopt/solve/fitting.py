@@ -7,7 +7,7 @@ from mdopt.analysis.assessment import Assessment, shortfall
 from mdopt.analysis.findings import merged, of_assessment, of_tolerance
 from mdopt.model.stored import stored
 from mdopt.solve.loop import Loop, State
-from mdopt.solve.phases import CRYSTAL_LEGS, LEGS
+from mdopt.solve.phases import CLUSTER_LEGS, CRYSTAL_LEGS, LEGS
 from mdopt.solve.phases.base import Phase, Step
 from mdopt.solve.problem import Problem
 from mdopt.solve.symmetry import break_symmetry
@@ -34,10 +34,16 @@ class Fit(Loop[FitState]):
     """Call `step` until `state.stop_reason` is set."""
 
     def __init__(self, problem: Problem, state: FitState | None = None) -> None:
-        legs = CRYSTAL_LEGS if problem.steering.crystal else LEGS
+        cluster = problem.steering.cluster
+        own = CLUSTER_LEGS if cluster and (cluster.leads or cluster.is_held) else LEGS
+        legs = CRYSTAL_LEGS if problem.steering.crystal else own
         self._legs, self._goal = [phases for leg in legs if (phases := leg(problem))], problem.config.fit
         phases = [phase for leg in self._legs for phase in leg]
-        super().__init__(problem, phases, state or FitState(problem.engine.start(), phases[0].name))
+        super().__init__(
+            problem,
+            phases,
+            state or FitState(cluster.start if cluster else problem.engine.start(), phases[0].name),
+        )
         if self.state.phase not in self.phases:  # a smaller budget has no room for it
             self.state.phase, self.state.inner, self.state.ending = phases[-1].name, None, None
 
@@ -99,6 +105,12 @@ class Fit(Loop[FitState]):
     def assess(self) -> Assessment:
         """With the warnings, once it has stopped."""
         state, found = self.state, self.problem.assess.fully(self.state.at)
+        if (cluster := self.problem.steering.cluster) and cluster.fitted:
+            targets = {
+                name: replace(each, fitted=each.fitted | cluster.fitted)
+                for name, each in found.targets.items()
+            }
+            found = replace(found, targets=targets)
         if state.stop_reason is None:
             return found
         inspection = merged(

@@ -58,8 +58,9 @@ def step(
 
     # Steps this long heat the particles; a friction that follows their temperature takes the heat out again.
     size = max(math.sqrt(moved.kick / freedom.coordinates), _LEAST_KICK * kick_size)
-    return moved.positions, Motion(
+    positions, velocities = freedom.reflected(moved.positions, moved.velocities)
+    return positions, Motion(
         min(length * (kick_size / size) ** _ADAPTING, _LONGEST_STEP * problem.engine.space.spacing),
         min(max(motion.friction + _THERMOSTAT * (moved.heat / freedom.coordinates - 1), 0.0), _MOST_FRICTION),
-        moved.velocities,
+        velocities,
     )

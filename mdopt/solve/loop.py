@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Generic, TypeVar
 
 from mdopt.errors import RunError
@@ -66,6 +66,8 @@ class Loop(ABC, Generic[AnyState]):
 
     def enter(self, phase: Phase) -> None:
         state = self.state
+        if any(each.is_anchored for each in self.problem.targets):
+            state.at = replace(state.at, anchor=state.at.positions)
         state.at, state.inner = phase.begin(
             state.at, state.inner, self.clock._replace(start=state.evaluations)
         )

@@ -28,15 +28,16 @@ def newton_step(
 ) -> np.ndarray:
     """The change of the potential, from the mean node `weights` and the misfit's slope as a function of them.
 
-    It is 0 where the relation does not apply: to molecules, weights, a plane, or a logarithmic grid.
+    It is 0 where the relation does not apply: to molecules, weights, a cluster, a plane, or a logarithmic grid.
     """
     structure, r, grid = engine.structure, histogram.nodes, histogram.quadrature.grid
-    if structure.molecules or structure.weights is not None or structure.dimensions != 3 or grid.per_octave:
+    is_plain = structure.weights is None and not (structure.molecules or structure.is_cluster)
+    if not is_plain or structure.dimensions != 3 or grid.per_octave:
         return np.zeros(histogram.shape)
     shells = (
         4 * np.pi * r**2 * (r[1] - r[0]) * (r > 0) * (np.arange(len(r)) < len(r) - 7)
     )  # the last are not full
-    uniform = np.outer(engine.pair_densities(0.0), shells)
+    uniform = np.outer(engine.pair_densities(0.0), shells * histogram.coverage)
     g = np.where(uniform > 0, np.maximum(weights[0], 0) / np.where(uniform > 0, uniform, 1), 1)
     change = _wanted_change(weights, uniform, g, slope_at)
 

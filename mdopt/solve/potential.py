@@ -42,6 +42,10 @@ class Potential:
             raise InputError(
                 f"target {others[0].name} is no function of distances alone, so it cannot be sampled. Fit it."
             )
+        if problem.freedom.fixed.all():
+            raise InputError(
+                "every particle is fixed, so there is nothing to sample. Leave some free, or use `mdopt fit`."
+            )
         self._problem, self.objective = problem, problem.objective(SAMPLED)
         self.histogram: Histogram = self.objective.statistics[Histogram]
         self.prior = functools.lru_cache(1)(self._prior)
@@ -80,19 +84,22 @@ class Potential:
         pairs = [(names[low], names[high]) for high, low in zip(*np.tril_indices(len(names)), strict=True)]
         return PairPotential(r, pairs, energies - energies[:, -1:])
 
-    def misfit(self, weights: np.ndarray, springs: Sequence[float]) -> Tally:
+    def misfit(self, weights: np.ndarray, springs: Sequence[float], at: Configuration) -> Tally:
         """Of node weights: each target and its own penalties, times that target's spring."""
         by_target = dict(zip(self._problem.targets, springs, strict=True))
         factors = {
             term: by_target[term.target] for term in self.objective.weights if term.target in by_target
         }
-        return self.objective.tally(Histogram, weights, factors)
+        return self.objective.tally(Histogram, weights, factors, None, at)
 
-    def newton_step(self, weights: np.ndarray, springs: Sequence[float]) -> np.ndarray:
+    def newton_step(self, weights: np.ndarray, springs: Sequence[float], at: Configuration) -> np.ndarray:
         """The change of the multipliers that should bring these mean node weights to the targets."""
         with threadpool_limits(1):  # BLAS rounds differently on different numbers of threads
             return newton_step(
-                self._problem.engine, self.histogram, weights, lambda each: self.misfit(each, springs).slope
+                self._problem.engine,
+                self.histogram,
+                weights,
+                lambda each: self.misfit(each, springs, at).slope,
             )
 
     def gradient(
@@ -101,7 +108,7 @@ class Potential:
         """The (N, D) ∇U, the node weights, and their misfit."""
         with self._problem.backend.sharing(at.positions):
             begun, reading = self.objective.begun(at, forces_only=True), self.histogram(at)
-            misfit = self.misfit(reading.value, springs)
+            misfit = self.misfit(reading.value, springs, at)
             bias = pair_potential + stiffness * misfit.slope
             total = self.objective(at, self._firm, begun | {Histogram: reading}, {Histogram: bias})
         return total.slope, reading.value, misfit
@@ -122,14 +129,14 @@ class Potential:
     def _curvature(self, at: Configuration, springs: Sequence[float], nudge: float) -> float:
         """The largest eigenvalue of the misfit's Gauss-Newton matrix; infinite if nothing can change it."""
         backend, (weights, pullback) = self._problem.backend, self.histogram(at)
-        pull = self.misfit(weights, springs).slope
+        pull = self.misfit(weights, springs, at).slope
         shift, value = backend.normal(self._problem.config.seed, 0, at.positions.shape), 0.0
         for _ in range(_POWER_ITERATIONS):
             if not (largest := float(abs(shift).max())):
                 return math.inf
             shift = shift * (nudge / largest)
             response = pullback(
-                self.misfit(self.histogram(at.moved(at.positions + shift)).value, springs).slope - pull
+                self.misfit(self.histogram(at.moved(at.positions + shift)).value, springs, at).slope - pull
             )
             value, shift = math.sqrt(backend.dot(response, response) / backend.dot(shift, shift)), response
         return value or math.inf

@@ -31,6 +31,8 @@ from mdopt_kernels.interface import Backend
 
 Stamps = dict[Path, tuple[int, int]]
 _FOR_MOLECULES = 3000  # evaluations, unless the config says: hydrogen bonds need so many to form
+_FOR_ORDERING = 5000  # the same for a rough cluster, whose defects a slow cooling removes
+_SMALL_CLUSTER = 1000  # particles, for which those take under a minute
 
 
 class Problem:
@@ -55,9 +57,16 @@ class Problem:
         for target in () if crystal else config.target:
             check_broadening(target, self.structure)
         is_free = "max_evaluations" not in config.fit.model_fields_set
-        if is_free and self.steering.tempers and self.structure.molecules:
-            longer = config.fit.model_copy(update={"max_evaluations": _FOR_MOLECULES})
+        if is_free and (budget := self._longer_budget()):
+            longer = config.fit.model_copy(update={"max_evaluations": budget})
             self.config = config.model_copy(update={"fit": longer})
+
+    def _longer_budget(self) -> int | None:
+        if self.steering.tempers and self.structure.molecules:
+            return _FOR_MOLECULES
+        cluster = self.steering.cluster
+        is_rough = cluster and cluster.leads and not cluster.is_near_data
+        return _FOR_ORDERING if is_rough and self.structure.count <= _SMALL_CLUSTER else None
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy, as for another process, is built anew: threads, cards and users' closures cannot be pickled."""
@@ -73,9 +82,9 @@ class Problem:
         return self.structure.positions.copy()
 
     @property
-    def box(self) -> np.ndarray:
-        """A copy of the (D, D) edge vectors, as rows."""
-        return self.structure.box.copy()
+    def box(self) -> np.ndarray | None:
+        """A copy of the (D, D) edge vectors, as rows; None for a cluster."""
+        return None if self.structure.is_cluster else self.structure.box.copy()
 
     @property
     def starts_at_random(self) -> bool:

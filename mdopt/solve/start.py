@@ -9,13 +9,15 @@ import numpy as np
 from mdopt.config.structure import StructureConfig
 from mdopt.errors import InputError
 from mdopt.io import formats, templates
+from mdopt.io.boundaries import NO_BOX, opened
 from mdopt.io.frame import Request
-from mdopt.io.geometry import box_matrix
+from mdopt.io.geometry import box_matrix, wrapped
 from mdopt.io.structures import read_sets
 from mdopt.io.validity import checked
 from mdopt.model import molecules
 from mdopt.model.crystal import FULL
 from mdopt.model.elements import nuclide_of
+from mdopt.model.space import ball_volume
 from mdopt.model.structure import Structure
 from mdopt.model.supercell import VACANCY, Supercell
 from mdopt.model.units import conversion, normalise
@@ -28,10 +30,19 @@ _LEAST = Footprint()
 
 
 def build_structure(config: StructureConfig, seed: int, footprint: Footprint = _LEAST) -> Structure:
+    if config.is_open and (config.repeat or not config.file):
+        return checked(_cut_out(config, seed, footprint), "[structure]")
     structure = _read(config) if config.file else _draw(config, np.random.default_rng([seed, 0]), footprint)
+    if structure.is_cluster and (config.number_density or config.mass_density):
+        raise InputError(
+            "[structure]: a cluster from a file keeps its own density. Leave the density out; "
+            "`refine_box = true` fits a uniform expansion."
+        )
     if config.file and config.molecules:
         structure = templates.identify(structure, config.molecules, str(config.files[0]))
     if config.repeat:
+        if structure.space.is_open:
+            raise InputError(f"structure.repeat: {config.files[0]} has open boundaries. Leave out `repeat`.")
         structure = supercell(structure, config.repeat, footprint)
     if structure.crystal and _is_average(config) and structure.crystal.cell.occupancies.min() < FULL:
         structure = _filled(structure, structure.crystal, np.random.default_rng([seed, 0]))
@@ -41,6 +52,29 @@ def build_structure(config: StructureConfig, seed: int, footprint: Footprint = _
             structure, positions=molecules.spread(structure, factor), box=structure.box * factor
         )
     return checked(structure, "[structure]")
+
+
+def _cut_out(config: StructureConfig, seed: int, footprint: Footprint) -> Structure:
+    """An open structure that begins as a periodic one: repeated cells, or a random box."""
+    box = None if config.box == NO_BOX else config.box
+    whole = build_structure(config.model_copy(update={"periodic": True, "box": box}), seed, footprint)
+    if box is not None or (config.file and config.box is None):
+        return opened(wrapped(whole), "window", "[structure]")
+    if config.file:
+        return opened(whole, "cluster", "[structure]")
+    # Each particle or molecule goes from its cube around the middle to a sphere that holds the same volume.
+    body = molecules.molecule_ids(whole) - 1
+    centres = (
+        np.stack([np.bincount(body, each) for each in whole.positions.T], axis=1) / np.bincount(body)[:, None]
+    )
+    radii = (
+        np.abs(centres - whole.box.diagonal() / 2).max(axis=1, keepdims=True)
+        * 2
+        / ball_volume(1.0, 3) ** (1 / 3)
+    )
+    directions = np.random.default_rng([seed, 1]).normal(size=centres.shape)
+    places = radii * directions / np.linalg.norm(directions, axis=1, keepdims=True)
+    return replace(whole, positions=whole.positions + (places - centres)[body], boundary="cluster")
 
 
 def _is_average(config: StructureConfig) -> bool:
@@ -70,7 +104,10 @@ def _read(config: StructureConfig) -> Structure:
     count = max(len(config.files), len(groups))
     sets = zip((config.files * count)[:count], (groups * count)[:count], strict=True)
     partial = _is_average(config)
-    requests = [Request(file, config.frame, group, config.columns, True, partial) for file, group in sets]
+    requests = [
+        Request(file, config.frame, group, config.columns, True, partial, config.periodic)
+        for file, group in sets
+    ]
     (structure,) = read_sets(requests, config.types, config.box, config.length_unit, "[structure]")
     if structure.molecules and not config.molecules:
         log.warning(

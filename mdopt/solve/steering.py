@@ -12,6 +12,7 @@ from mdopt.config.schema import Config
 from mdopt.errors import InputError
 from mdopt.model.configuration import Configuration
 from mdopt.model.elements import is_matter
+from mdopt.solve.clusters import Cluster
 from mdopt.solve.crystals import crystal_of
 from mdopt.statistics.radial import Histogram
 from mdopt.terms.demands import Demands
@@ -25,6 +26,10 @@ _NEAR_DATA = 0.35  # as Rw: a simulation of the right material does better, and 
 _REFINED = 0.1  # in spacings, as an rms move: a start that has moved less has kept its partials
 # The same for the last descent. Exact data are matched within these, and only flawed ones ask for more.
 _AFTER_DESCENT, _AFTER_TEMPERING = 0.03, 0.005
+_UNKNOWN_CLUSTER = (
+    "The cluster began at random, and pair distances alone seldom fix its shape: many others fit as well. "
+    "Compare several seeds, or start from a model."
+)
 
 
 class Steering:
@@ -36,6 +41,7 @@ class Steering:
                 '[prior] steers only fit.method = "auto". Leave out the method, or set prior.use = "none".'
             )
         self.crystal = crystal_of(config, demands, self.is_restrained)
+        self.cluster = Cluster(config, demands, assess) if structure.is_cluster else None
         wanted = (
             not self.crystal
             and config.is_steered
@@ -95,6 +101,8 @@ class Steering:
             return False
         if self.crystal:
             return True
+        if self.cluster and self.cluster.leads:  # whose prior stays on
+            return False
         measured = all(
             each.statistic is Histogram and each.shortest_scale == np.inf for each in demands.targets
         )
@@ -125,8 +133,11 @@ class Steering:
             "The data leave the partials open, and nothing stood in for them: many structures fit as well, and "
             f"this one's partials, coordination and angles may be far from the sample's. {self._remedy()}"
         )
-        from_file = self._config.structure.file is not None
-        return merged({"undetermined": [] if stood_in else [text]}, inspect(self._demands, at, from_file))
+        from_file, cluster = self._config.structure.file is not None, self.cluster
+        if cluster and (cluster.leads or cluster.is_held):
+            stood_in, text = from_file, _UNKNOWN_CLUSTER
+        found = inspect(self._demands, at, from_file), cluster.inspect(at) if cluster else {}
+        return merged({"undetermined": [] if stood_in else [text]}, *found)
 
     def _has_kept_start(self, at: Configuration) -> bool:
         engine = self._demands.engine
@@ -145,4 +156,6 @@ class Steering:
         """What became of the prior."""
         if self.prior and tuning:
             return [f"prior: {self.prior.summary(tuning)}"]
+        if self.cluster and self.cluster.description:
+            return [f"prior: {self.cluster.description}"]
         return ["prior: the start, which was near the data already and was only refined"] * self.keeps_start

@@ -7,6 +7,7 @@ from mdopt.model.configuration import Configuration
 from mdopt.solve.problem import Problem
 
 _SHAKE = 0.02  # in spacings: about a crystal's thermal motion
+_NUDGE = 0.002  # the same for a cluster whose thermal motion is in its widths already
 _COINCIDENT = 1e-9  # in spacings
 
 
@@ -21,5 +22,7 @@ def break_symmetry(problem: Problem, at: Configuration) -> Configuration:
     shaken = nearest < (math.inf if lattice else _COINCIDENT * spacing)
     if not bool(shaken.any()):
         return at
+    cluster = problem.steering.cluster
+    size = (_NUDGE if cluster and cluster.is_near_data else _SHAKE) * spacing
     noise = backend.normal(problem.config.seed, 0, at.positions.shape)
-    return at.moved(problem.freedom.confine(at.positions + noise * (shaken * (_SHAKE * spacing))[:, None]))
+    return at.moved(problem.freedom.confine(at.positions + noise * (shaken * size)[:, None]))

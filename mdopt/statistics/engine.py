@@ -7,6 +7,7 @@ import numpy as np
 from mdopt.errors import InputError
 from mdopt.model.configuration import Configuration
 from mdopt.model.molecules import membership
+from mdopt.model.space import enclosing_box
 from mdopt.model.structure import Structure
 from mdopt.model.supercell import VACANCY
 from mdopt.statistics.weighting import Weighting
@@ -24,6 +25,7 @@ from mdopt_kernels.interface import (
 
 _USUAL_GAP, WIDEST_GAP = 0.05, 1.2
 """In spacings. A catalogue has a pair closer than the first, and any packing one closer than the second."""
+_ROOM = 8  # in spacings, between an open structure and its images: beyond the range of any restraint
 
 
 class Engine:
@@ -41,6 +43,10 @@ class Engine:
         self.weights = None if structure.weights is None else backend.to_device(structure.weights)
         self.species_count = len(structure.names) if by_species or VACANCY in structure.names else 1
         self.channels = channel_count(self.species_count)
+        self._box = structure.box
+        if self.space.is_open:  # a cluster may grow, and turn
+            across = 2 * structure.diameter if structure.is_cluster else self.space.widths
+            self._box = np.eye(structure.dimensions) * (across + _ROOM * self.space.spacing)
         self._types = backend.to_device(structure.types)
         self._weighting: tuple[Array, Weighting] | None = None
         """With the species that it was made for."""
@@ -50,14 +56,17 @@ class Engine:
 
     def placed(self, positions: Array) -> Configuration:
         """The start's box and species, with positions that are on the device."""
-        return Configuration(positions, self.structure.box, self._types)
+        return Configuration(positions, self._box, self._types)
 
     def system(self, at: Configuration) -> System:
         return System(at.box, at.types if self.species_count > 1 else None, self.species_count, self.weights)
 
     def swelling(self, at: Configuration) -> float:
         """Its volume over the start's."""
-        return abs(float(np.linalg.det(at.box))) / self.space.volume
+        return 1.0 if self.space.is_open else abs(float(np.linalg.det(at.box))) / self.space.volume
+
+    def _searched_box(self, at: Configuration, cutoff: float) -> np.ndarray:
+        return enclosing_box(at.positions, cutoff) if self.space.is_open else at.box
 
     def search(self, at: Configuration, cutoff: float, precision: Precision | None = None) -> Pairs:
         if (known := self._weighting) is None or known[0] is not at.types:
@@ -66,11 +75,15 @@ class Engine:
                 at.types,
                 Weighting(self.backend, types, self.species_count, self.weights),
             )
-        return known[1].search(at.box, at.positions, cutoff, precision or self.precision)
+        return known[1].search(
+            self._searched_box(at, cutoff), at.positions, cutoff, precision or self.precision
+        )
 
     def neighbours(self, at: Configuration, cutoff: float, precision: Precision | None = None) -> Pairs:
         """A search that ignores species and weights, for `listing` and `nearest`."""
-        return self.backend.search(System(at.box), at.positions, cutoff, precision or self.precision)
+        return self.backend.search(
+            System(self._searched_box(at, cutoff)), at.positions, cutoff, precision or self.precision
+        )
 
     @functools.cached_property
     def local_spacing(self) -> float:

@@ -40,6 +40,11 @@ class Histogram:
         return self.quadrature.nodes
 
     @property
+    def coverage(self) -> np.ndarray:
+        """(nodes,) what the weights are divided by to make up for a window's edges."""
+        return self._engine.space.coverage(self.nodes)
+
+    @property
     def shape(self) -> tuple[int, int, int]:
         return self.layers, self._engine.channels, len(self.nodes)
 
@@ -102,21 +107,21 @@ class Recount:
     def per_volume(self, bins: Bins, per_pair: np.ndarray, intramolecular: bool = True) -> np.ndarray:
         """(bins,) Σ over channels of per_pair · pairs, over each bin's volume: what `SoftBins` approximates."""
         counts = self.counts(bins.edges, intramolecular)[:, bins.intervals]
-        return np.einsum("c,cb->b", per_pair, counts) / bins.volumes(len(self.at.box))
+        return np.einsum("c,cb->b", per_pair, counts) / bins.seen_volumes(self.engine.space)
 
     def weights(
         self, quadrature: Quadrature, intramolecular: bool = True, extra_inside: np.ndarray | None = None
     ) -> np.ndarray:
-        """(channels, nodes). On a fine grid they give Σ f(r) over the true distances, as no bins can."""
+        """(channels, nodes). On a fine grid they give Σ f(r) over the true distances, as no bins can.
+
+        They make up for a window's edges.
+        """
         grid = quadrature.grid
         moments = self.engine.search(self.at, grid.cutoff, "double").moments(grid)
         if extra_inside is not None:
-            return quadrature.weights(
-                moments
-                + np.einsum(
-                    "ab,b...->a...", extra_inside, MolecularPairs(self.engine, self.at).moments(grid)()
-                )
+            moments = moments + np.einsum(
+                "ab,b...->a...", extra_inside, MolecularPairs(self.engine, self.at).moments(grid)()
             )
-        return quadrature.weights(
-            moments - (0 if intramolecular else MolecularPairs(self.engine, self.at).moments(grid)())
-        )
+        elif not intramolecular:
+            moments = moments - MolecularPairs(self.engine, self.at).moments(grid)()
+        return quadrature.weights(moments) / self.engine.space.coverage(quadrature.nodes)

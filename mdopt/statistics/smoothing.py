@@ -91,14 +91,22 @@ class SoftBins:
     """Whether the first bin takes in all closer pairs too."""
 
     def __init__(
-        self, nodes: np.ndarray, bins: Bins, widths: np.ndarray, per_pair: np.ndarray, dimensions: int
+        self,
+        nodes: np.ndarray,
+        bins: Bins,
+        widths: np.ndarray,
+        per_pair: np.ndarray,
+        dimensions: int,
+        coverage: np.ndarray | float = 1.0,
     ) -> None:
+        """`coverage` is the share of each bin's volume that a window sees."""
         self._edges, self._intervals, self._per_pair = (
             SoftEdges(nodes, bins.edges, widths),
             bins.intervals,
             per_pair,
         )
-        self._volumes, self._size = np.diff(self._edges.volumes(dimensions))[bins.intervals], len(widths)
+        volumes, self._size = np.diff(self._edges.volumes(dimensions))[bins.intervals], len(widths)
+        self._volumes = volumes * coverage
 
     def mixed(self, weights: np.ndarray) -> np.ndarray:
         """(nodes,) from (channels, nodes)."""

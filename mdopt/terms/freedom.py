@@ -1,4 +1,4 @@
-"""Where particles may go: the `fixed` and `tether` restraints, which every step obeys exactly."""
+"""Where particles may go: the `fixed` and `tether` restraints and a window's walls, which every step obeys exactly."""
 
 from collections.abc import Sequence
 
@@ -32,7 +32,7 @@ class Freedom:
                 fixed |= np.isin(
                     structure.types, [k for name in each.species for k in structure.numbers_of(name, source)]
                 )
-        if fixed.all():
+        if fixed.all() and not structure.is_cluster:  # whose widths, scale and size are worth fitting alone
             raise InputError("every particle is fixed, so there is nothing to fit. Leave some free.")
         self.fixed, self._fixed_count = fixed, int(fixed.sum())
         self._fixed = engine.backend.to_device(fixed.astype(np.int32)) if fixed.any() else None
@@ -41,14 +41,38 @@ class Freedom:
         self.limits = Limits(self._home, self._tether or 0.0, self._fixed)
         self.coordinates = (structure.count - self._fixed_count) * len(structure.box)
         """How many may change."""
+        self._sides = (
+            engine.backend.to_device(structure.box.diagonal()) if structure.boundary == "window" else None
+        )
+
+    def move_home(self, positions: Array) -> None:
+        """Tethered and fixed particles belong here, and not where they started."""
+        if self.limited:
+            self._home, self.limits = positions, self.limits._replace(home=positions)
 
     def confine(self, positions: Array) -> Array:
         """The nearest allowed positions."""
-        return self._backend.confine(self.limits, positions) if self.limited else positions
+        if self.limited:
+            positions = self._backend.confine(self.limits, positions)
+        return positions if self._sides is None else np.minimum(np.maximum(positions, 0.0), self._sides)
+
+    def reflected(self, positions: Array, velocities: Array) -> tuple[Array, Array]:
+        """Of moving particles, some of which may have crossed a window's wall."""
+        if self._sides is None:
+            return positions, velocities
+        beyond = positions - np.minimum(np.maximum(positions, 0.0), self._sides)
+        return self.confine(positions - 2 * beyond), self._backend.xp.where(
+            beyond != 0, -velocities, velocities
+        )
 
     def usable(self, gradient: Array, positions: Array) -> Array:
         """The gradient without the parts that no allowed move can follow."""
-        return self._backend.usable(self.limits, gradient, positions) if self.limited else gradient
+        if self.limited:
+            gradient = self._backend.usable(self.limits, gradient, positions)
+        if self._sides is None:
+            return gradient
+        blocked = ((positions <= 0) & (gradient > 0)) | ((positions >= self._sides) & (gradient < 0))
+        return self._backend.xp.where(blocked, 0.0, gradient)
 
     def taut_share(self, positions: Array) -> float:
         """Of the particles: those at the end of their tether."""

@@ -22,9 +22,7 @@ def repaired(demands: Demands, at: Configuration) -> Configuration:
     """
     if not any(each.wall for each in demands.restraints):
         return at
-    xp, freedom = demands.engine.backend.xp, demands.freedom
-    home = demands.engine.start().positions if freedom.limited else at.positions
-    fixed = held = lengths(freedom.usable(xp.ones_like(home), home)) == 0
+    fixed = held = demands.engine.backend.to_device(demands.freedom.fixed)
     for _ in range(_ATTEMPTS):
         moved, stuck = _attempt(demands, at, held)
         if stuck is None:

@@ -20,6 +20,10 @@ class Softness:
     """Whether the loss drives Langevin dynamics, whose force has to be its exact gradient."""
     network: bool = False
     """Whether a network is forming, whose angles must be firm if it is to close without strain or small rings."""
+    contrast: float = 1.0
+    """The share of its scale that a scattering curve's model is given. Below 1, it has to be sharper than the data."""
+    remote: bool = False
+    """Whether the first shells of a scattering curve in r count for less than those behind them."""
 
     @property
     def is_coarsest(self) -> bool:

@@ -72,7 +72,8 @@ class _Clouds:
     def __init__(self, positions: Any, box: Any, weights: Any, species: Any) -> None:
         if not isinstance(positions, Tensor) or positions.dtype not in (torch.float32, torch.float64):
             raise InputError(f"`positions` is {describe(positions)}. Give a tensor of float32 or float64.")
-        box, weights = _real(box, "box"), None if weights is None else _real(weights, "weights")
+        box = torch.zeros((0, 0), dtype=torch.float64) if box is None else _real(box, "box")
+        weights = None if weights is None else _real(weights, "weights")
         types, self.kinds = (None, 1) if species is None else _numbered(species)
         self.by_species = () if species is None else (self.kinds, self.kinds)
         self._batch, box_shape = batches.batch_shapes(

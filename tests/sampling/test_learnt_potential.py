@@ -64,7 +64,7 @@ def test_a_newton_step_inverts_the_random_phase_relation(tmp_path):
         * (nodes > 0)
         * g
     )
-    step, shown = potential.newton_step(weights[None], [1, 1, 1])[0], (nodes > 1) & (nodes < 8)
+    step, shown = potential.newton_step(weights[None], [1, 1, 1], None)[0], (nodes > 1) & (nodes < 8)
     expected = np.outer([*signs.values()], 0.025 * np.exp(-0.5 * nodes**2))
     assert step[:, shown] == pytest.approx(expected[:, shown], abs=0.004)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from mdopt.solve.phases import annealing, descent, jumping, polishing, tempering, vibration
+from mdopt.solve.phases import annealing, descent, jumping, polishing, refining, tempering, vibration
 from mdopt.solve.phases.base import Phase
 from mdopt.solve.problem import Problem
 
@@ -16,3 +16,5 @@ LEGS: list[Callable[[Problem], Sequence[Phase]]] = [
 """Each gives the phases that it adds to a problem's fit, or none."""
 CRYSTAL_LEGS = vibration.leg, polishing.leg
 """A crystal takes these instead: long moves and melting would destroy it."""
+CLUSTER_LEGS = refining.approach, refining.leg
+"""And a cluster these, unless something else says what it is like."""

@@ -155,12 +155,13 @@ class CoarseDescent(Descent):
 
 
 class FinalDescent(Descent):
+    least_progress = _PROGRESS
+
     def begin(self, at: Configuration, previous: Any, clock: Clock) -> tuple[Configuration, DescentState]:
         origin = at.positions if self.problem.steering.bounds_descent else None
         return at, DescentState(last_progress=clock.done, origin=origin)
 
     def ending(self, step: Step[DescentState], clock: Clock) -> Ending | None:
-        """The smooth loss can fall for ever without the exact counts improving, so those decide."""
         state, stuck = step.state, step.state.memory and step.state.memory.stuck
         if self.problem.config.fit.tolerance == 0:  # which asks for the whole budget
             state.memory = None if stuck else state.memory
@@ -169,10 +170,15 @@ class FinalDescent(Descent):
             shift = step.at.positions - state.origin
             if self.problem.backend.dot(shift, shift) > len(shift) * steering.furthest**2:
                 return "bounded"
+        return self._end_of_progress(step, clock)
+
+    def _end_of_progress(self, step: Step[DescentState], clock: Clock) -> Ending | None:
+        """The smooth loss can fall for ever without the exact counts improving, so those decide."""
+        state, stuck = step.state, step.state.memory and step.state.memory.stuck
         if not stuck and clock.elapsed % _REVIEW_EVERY == 0:
             exact = list(zip(self.problem.targets, self.problem.assess.compare(step.at), strict=True))
             misfit = step.loss + sum(target.weight * each.misfit**2 for target, each in exact)
-            least = _PROGRESS if exact else _PROGRESS_WITHOUT_DATA
+            least = self.least_progress if exact else _PROGRESS_WITHOUT_DATA
             if misfit < state.best_misfit - least * self._yardstick(misfit, exact):
                 state.best_misfit, state.last_progress = misfit, clock.done
         return "done" if stuck or clock.done - state.last_progress >= _PATIENCE else None

@@ -176,10 +176,10 @@ class Equilibration(Thermal):
         if (left := self._overlap_at_end(step.at, state, clock.done)) is None or state.weight_sums is None:
             return None
         weights, is_liquid = state.weight_sums / (clock.done - state.round_start), left <= MIXED
-        misfits.append(self.potential.misfit(weights, state.springs).loss)
+        misfits.append(self.potential.misfit(weights, state.springs, step.at).loss)
         if is_liquid and state.stiffness * misfits[-1] < _FLAWED * self._most_strain:
             state.multipliers = state.multipliers + _NEWTON * self.potential.newton_step(
-                weights, state.springs
+                weights, state.springs, step.at
             )
         self._end_round(step.at, state, clock.done)
         gains = (

@@ -36,8 +36,8 @@ def evened(structure: Structure, positions: np.ndarray) -> np.ndarray:
 
 
 def evened_start(problem: Problem, at: Configuration) -> Configuration:
-    """As it is, unless the particles were placed at random and each may go anywhere."""
+    """As it is, unless the particles were placed at random in a periodic box and each may go anywhere."""
     structure, backend = problem.structure, problem.backend
-    if structure.molecules or not problem.starts_at_random:
+    if structure.molecules or structure.space.is_open or not problem.starts_at_random:
         return at
     return at.moved(backend.to_device(evened(structure, backend.to_host(at.positions))))

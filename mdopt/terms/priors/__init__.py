@@ -28,6 +28,7 @@ def may_have_prior(config: PriorConfig, structure: Structure) -> bool:
     """As far as can be told without the data."""
     largest = max((len(kind.template) for kind in structure.molecules), default=0)
     several = largest <= SMALL if largest else 1 < len(structure.names) <= _MOST_SPECIES
+    several = several and (largest > 0 or not structure.is_cluster)  # whose atoms have a prior of their own
     return config.is_given or (config.use == "auto" and several and is_matter(structure))
 
 

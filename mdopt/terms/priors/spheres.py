@@ -32,7 +32,8 @@ class Spheres(PairPrior):
         factors = np.where(self._attracts, np.where(is_alloy & (first != second), _ALLOYING, 1), _SHUNNING)
         self._contacts, volumes = factors * (first + second), sizes**structure.dimensions
         volumes = volumes / volumes[structure.types].mean()
-        self._pressure = _PRESSURE * (volumes[self.high] * volumes[self.low])[:, None]
+        pressure = 0.0 if structure.is_cluster else _PRESSURE  # which has no box to hold it
+        self._pressure = pressure * (volumes[self.high] * volumes[self.low])[:, None]
         self.description = f"spheres with the radii {listed(radii)}"
         self.description += f", and {', '.join(sorted(apart))} kept apart" * bool(apart)
 

@@ -46,7 +46,8 @@ class Energy(ArrayRestraint):
             )
         self._angstroms, self._scale = angstroms, THERMAL / (structure.count * units.kB * config.temperature)
         numbers = np.array([atomic_numbers[name] for name in symbols])[structure.types]
-        self._atoms = Atoms(numbers, cell=structure.box * angstroms, pbc=True)
+        cell = structure.box * angstroms * (not structure.is_cluster)
+        self._atoms = Atoms(numbers, cell=cell, pbc=not structure.space.is_open)
 
         factory = load_factory(config.use, source)
         try:

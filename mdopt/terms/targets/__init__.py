@@ -10,12 +10,14 @@ from mdopt.errors import InputError
 from mdopt.io.maps import is_map
 from mdopt.statistics.engine import Engine
 from mdopt.terms.targets.base import Target
+from mdopt.terms.targets.measurement import check_boundaries
 from mdopt.terms.targets.scattering.settings import stated_by
 
 
 def needs_species(config: TargetConfig) -> bool:
     if (
         config.pair
+        or config.b_iso is not None
         or config.kind == "bragg"
         or not (config.is_plain or config.on_waves or config.radiation == "none")
     ):
@@ -34,6 +36,7 @@ def build_targets(configs: Sequence[TargetConfig], engine: Engine) -> list[Targe
 
 
 def _build(config: TargetConfig, name: str, engine: Engine) -> Target:
+    check_boundaries(config, engine.structure, f"target {name}")
     if config.line_of_sight and not config.is_sighted:
         raise InputError(
             f"target {name}: `line_of_sight` is for multipoles and wp(rp). Give `poles`, or leave it out."

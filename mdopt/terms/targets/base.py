@@ -31,6 +31,8 @@ class Target(Term):
     """If pairs far closer than the spacing matter, the least such distance. Steps are shortened to suit."""
     cost_of_one_error = 0.0
     """If its counts are matched within their Poisson errors: the loss of one bin that is off by one."""
+    is_anchored = False
+    """Whether it reads a configuration's `anchor`."""
     is_steered = False
     """Whether the path may be better than that of `prior.use = "none"`."""
     guides: Sequence[Term] = ()
@@ -69,5 +71,6 @@ class Target(Term):
         return [
             f"target {self.name}: {self.description}",
             f"  weight {self.weight:g}; {core}",
-            f"  counting noise of one snapshot of this size: Rw {self.counting_noise:.2g}",
+            *[f"  counting noise of one snapshot of this size: Rw {self.counting_noise:.2g}"]
+            * bool(self.counting_noise),
         ]

@@ -31,7 +31,6 @@ _FINER = 1000  # the outer bins are so much more precise, in the loss, than Rw c
 class Clustering(Correlation):
     def __init__(self, config: TargetConfig, name: str, rows: Rows, engine: Engine) -> None:
         super().__init__(config, name, rows, engine)
-        self._space = engine.space
         self.shortest_scale = float(rows.bins.edges[rows.bins.edges > 0][0])
         self.finest_blur = BLURS[-1]
         self.cost_of_one_error = 1 / poisson_unit(self._g, self._expected)
@@ -72,10 +71,15 @@ class Clustering(Correlation):
         bins = self._soft_bins(histogram, softness)
         if softness.is_coarsest:
             transport = Transport(histogram.nodes, self._bins, self._g, self._plain_density, self._space)
+            coverage = histogram.coverage
 
             def carry(weights: np.ndarray) -> tuple[float, np.ndarray, Comparison]:
-                value, slope = transport(bins.mixed(weights))
-                return value, np.outer(self._per_pair, slope), self._comparison(bins.apply(weights))
+                value, slope = transport(bins.mixed(weights) / coverage)
+                return (
+                    value,
+                    np.outer(self._per_pair, slope / coverage),
+                    self._comparison(bins.apply(weights)),
+                )
 
             return carry
         deviance = poisson_loss(self._wanted(SHARP), self._expected)

@@ -39,14 +39,19 @@ class Correlation(Target, RadialTerm):
         self._rows, self._bins, self._pinned = rows, rows.bins, config.smoothing
         self._dimensions, self._spacing = engine.structure.dimensions, engine.space.spacing
         self._baseline = 0.0 if config.kind == "xi(r)" else 1.0
-        self._g = rows.y + (1 - self._baseline)
+        self._g, self._space = rows.y + (1 - self._baseline), engine.space
+        self._level = 0.0 if engine.structure.is_cluster else 1.0
+        """The g of no structure at all."""
         self._loss = config.loss or ("poisson" if rows.bins.logarithmic and rows.error is None else "squares")
 
         source = f"target {name}"
         channels = engine.channels_of(config.pair, source)
         self._per_pair = channels / engine.pair_density(config.pair, self.reach, source)
         self._plain_density = engine.pair_density(config.pair, self.reach, source, weighted=False)
-        self._expected = self._plain_density * rows.bins.volumes(self._dimensions)
+        if config.number_density:
+            thinning = config.number_density / engine.space.density
+            self._per_pair, self._plain_density = self._per_pair / thinning, self._plain_density * thinning
+        self._expected = self._plain_density * rows.bins.seen_volumes(engine.space)
         self._target_counts = np.maximum(self._g, 0) * self._expected
         self._final_widths = self._edge_widths()
         if self._pinned:
@@ -54,7 +59,9 @@ class Correlation(Target, RadialTerm):
 
         self.cores = channels * end_of_zeros(rows.bins.high, self._g, self._expected)
         is_packed = is_matter(engine.structure) or self.cores.max() > _NARROWEST_CORE * self._spacing
-        is_catalogue = (rows.bins.logarithmic or config.kind == "xi(r)") and not is_packed
+        is_catalogue = (rows.bins.logarithmic or config.kind == "xi(r)") and not (
+            is_packed or engine.space.is_open
+        )
         if is_catalogue and len(rows.x) <= _MOST_SHAPED and not (self._pinned or engine.structure.molecules):
             self.shape = Shape(Counting.of(config, engine, self.reach, source), rows.bins, self._g[None])
         first, is_whole = (
@@ -138,13 +145,13 @@ class Correlation(Target, RadialTerm):
         if softness.blur == 0 and self._loss == "poisson":
             return poisson_loss(g, self._expected)
         if softness.blur == 0:
-            return residual_loss(self._loss, g, ones, error, self._rows.whitening)
+            return residual_loss(self._loss, g, self._level * ones, error, self._rows.whitening)
         blur = gaussian_blur(self._rows.x, softness.blur * self._spacing)
         precision = ones if error is None else 1 / error
         # Pairs that the first stage has pressed against the core stay there unless sparse bins weigh more.
         emphasis = ones if softness.is_coarsest else (np.clip(g, 0, 1) + _SPARSEST) ** _EMPHASIS
         unit = balancing_unit(
-            *(float(np.square(blur.apply(each * precision)).sum()) for each in (1 - g, ones))
+            *(float(np.square(blur.apply(each * precision)).sum()) for each in (self._level - g, ones))
         )
         precision = precision * emphasis / unit**0.5
 
@@ -155,7 +162,10 @@ class Correlation(Target, RadialTerm):
         return loss
 
     def _soft_bins(self, histogram: Histogram, softness: Softness) -> SoftBins:
-        return SoftBins(histogram.nodes, self._bins, self._widths(softness), self._per_pair, self._dimensions)
+        coverage = self._space.mean_coverage(self._bins.low, self._bins.high)
+        return SoftBins(
+            histogram.nodes, self._bins, self._widths(softness), self._per_pair, self._dimensions, coverage
+        )
 
     def loss(self, histogram: Histogram, softness: Softness) -> RadialLoss:
         if self.shape and self._follows_shape(softness):
@@ -183,4 +193,4 @@ class Correlation(Target, RadialTerm):
         return self._comparison(exact.per_volume(self._bins, self._per_pair, self.intramolecular))
 
     def _comparison(self, g: np.ndarray) -> Comparison:
-        return self._rows.beside(g - (1 - self._baseline), self._baseline)
+        return self._rows.beside(g - (1 - self._baseline), self._baseline - (1 - self._level))

@@ -17,8 +17,7 @@ from mdopt.model.structure import Structure
 from mdopt.statistics.engine import Engine
 from mdopt.statistics.radial import Recount
 from mdopt.terms.targets.scattering.forms import form_of
-from mdopt.terms.targets.scattering.instrument import check_broadening, through_instrument
-from mdopt.terms.targets.scattering.models import Model, build_model
+from mdopt.terms.targets.scattering.instrument import build_response, check_broadening
 from mdopt.terms.targets.scattering.settings import with_defaults
 from mdopt_kernels.interface import Backend
 
@@ -51,24 +50,36 @@ def parse_frames(frames: str | None, source: str) -> slice:
     raise InputError(f"{source} is {frames!r}. Write A:B for the frames from A up to but not including B.")
 
 
-def frames_of(config: TargetConfig, length_unit: str | None) -> Iterator[Structure]:
+def frames_of(
+    config: TargetConfig, length_unit: str | None, rather_open: bool = False
+) -> Iterator[Structure]:
     columns: Any = config.columns  # the config allows a structure no lists
-    return read_frames(
-        config.file, parse_frames(config.frames, f"{config.file}: `frames`"),
-        group=config.group, types=config.types, box=config.box, length_unit=length_unit, columns=columns,
-    )  # fmt: skip
+    for structure in read_frames(
+        config.file, parse_frames(config.frames, f"{config.file}: `frames`"), group=config.group, types=config.types,
+        box=config.box, length_unit=length_unit, columns=columns, periodic=config.periodic, rather_open=rather_open,
+    ):  # fmt: skip
+        check_boundaries(config, structure, str(config.file))
+        yield structure
 
 
-def _seen(config: TargetConfig, model: Model, recount: Recount) -> np.ndarray:
-    if "fit" in (config.q_damp, config.q_broad):
+def check_boundaries(config: TargetConfig, structure: Structure, source: str) -> None:
+    """Refuse a kind or a key that these boundaries give no meaning."""
+    if structure.space.is_open and (config.on_waves or config.is_sighted or config.kind == "bragg"):
         raise InputError(
-            f"{config.file}: a measured curve has nothing to fit `q_damp` or `q_broad` to. Give numbers."
+            f"{source}: {config.kind}{' with `poles`' * bool(config.poles)} needs a periodic box, and this is a "
+            f"{structure.boundary}. Use g(r), xi(r) or a scattering curve such as S(Q)."
         )
-    if not config.q_broad:
-        return model.exact(recount)
-    check_broadening(config, recount.engine.structure)
-    instrument, u_at = through_instrument(config, model, recount)
-    return u_at(instrument.given)
+    if config.number_density and not structure.is_cluster:
+        raise InputError(f"{source}: `number_density` is for a cluster; a box has its own. Leave it out.")
+
+
+def _check_given(config: TargetConfig) -> None:
+    widths = config.b_iso.values() if isinstance(config.b_iso, dict) else [config.b_iso]
+    if "fit" in (config.q_damp, config.q_broad, config.delta2, *widths):
+        raise InputError(
+            f"{config.file}: a measured curve has nothing to fit `q_damp`, `q_broad`, `b_iso` or `delta2` to. "
+            "Give numbers."
+        )
 
 
 def measure_curve(
@@ -77,12 +88,14 @@ def measure_curve(
     backend: Backend,
     length_unit: str | None = None,
     molecules: dict[Path, int] | None = None,
+    rather_open: bool = False,
 ) -> Measured:
     """`molecules` are templates and their counts, for a file that does not record them."""
     source, form = str(config.file), form_of(config.kind, config.convention)
     (y, pairs), count, own_images, x, doubts = np.zeros((2, len(bins.low))), 0, False, bins.centres, []
     within = np.zeros(len(bins.low))
-    for read in frames_of(config, length_unit):
+    _check_given(config)
+    for read in frames_of(config, length_unit, rather_open):
         structure = identify(read, molecules, source) if molecules else read
         if not (structure.molecules or config.intramolecular):
             raise InputError(
@@ -94,20 +107,28 @@ def measure_curve(
             engine.channels_of(config.pair, source),
             float(bins.edges[-1]),
         )
+        if structure.is_cluster and not (form.in_q or form.power or config.number_density):
+            config = config.model_copy(update={"number_density": space.density})
+        if not config.in_q:
+            space.check_coverage(reach, source)
         if config.is_plain:
             space.check_cutoff(reach, source)
             recount = Recount(engine, engine.start(), reach)
             per_pair = channels / engine.pair_density(config.pair, reach, source)
+            per_pair *= space.density / (config.number_density or space.density)
             y += (g := recount.per_volume(bins, per_pair, config.intramolecular)) - form.centred
             within += g - recount.per_volume(bins, per_pair, False) if structure.molecules else 0
         else:
             config = with_defaults(config, x, structure, source)
             with threadpool_limits(1):
-                model = build_model(config, bins, x, engine, source, sharp=config.in_q)
+                check_broadening(config, structure)
+                model = build_response(config, bins, x, engine, source, sharp=config.in_q)
             reach, doubts = model.reach, model.contrast.doubts
             recount = Recount(engine, engine.start(), reach)
-            y += form.baseline(x, space.density, model.contrast.baseline)
-            y += form.factor(x, space.density) * _seen(config, model, recount)
+            baseline, factor = form.on_rows(x, space, model.contrast.baseline, config.number_density)
+            y += baseline + factor * model.exact(recount, 1.0, lambda u: u)[0]
+            if model.remark and count == 0:
+                log.info("%s: %s", source, model.remark)
         if binned := not (config.in_q or config.q_max):
             pairs += recount.counts(bins.edges, config.intramolecular)[channels > 0].sum(axis=0)[
                 bins.intervals

@@ -48,8 +48,10 @@ def _check_reach(config: TargetConfig, last_edge: float, space: Space) -> None:
     """Refuse a search that could never finish, and warn of a long one that nobody asked for."""
     reach = last_edge + TAIL * (config.smoothing or 0)
     smoothed = reach > 2 * last_edge
+    space.check_coverage(last_edge, str(config.file))
     space.check_cutoff(reach, f"{config.file}" + f" with smoothing = {config.smoothing}" * smoothed)
     pairs = space.count * space.density * ball_volume(reach, len(space.box)) / 2
+    pairs = min(pairs, space.count**2 / 2) if space.is_open else pairs
     if (
         reach > _FAR * space.spacing
         and pairs > _MANY_PAIRS
@@ -66,7 +68,7 @@ def _check_reach(config: TargetConfig, last_edge: float, space: Space) -> None:
 def _check_errors(config: TargetConfig, rows: Rows, total: float, space: Space) -> None:
     if rows.error is None:
         return
-    flat = form_of(config.kind, config.convention).baseline(rows.x, space.density, total)
+    flat = form_of(config.kind, config.convention).on_rows(rows.x, space, total, None)[0]
     if (chi_squared := np.square(whitened(rows.y - flat, rows.error, rows.whitening)).mean()) < 1:
         log.warning(
             "%s: its errors are so large that a curve without any structure has χ²/n = %.2g, so χ² is no test of "

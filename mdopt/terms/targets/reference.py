@@ -108,8 +108,14 @@ def measured_reference(config: TargetConfig, engine: Engine) -> tuple[TargetConf
         _check_count(len(bins.low), source)
     else:
         structure.space.check_cutoff(float(bins.edges[-1]), source)
-    found = measure_curve(config, bins, engine.backend, structure.length_unit)
+    found = measure_curve(config, bins, engine.backend, structure.length_unit, None, structure.space.is_open)
     check_dimensions(found.last, structure, source)
+    if found.last.is_cluster != structure.is_cluster:
+        raise InputError(
+            f"{source} is {'' if found.last.is_cluster else 'not '}an isolated cluster and the structure is"
+            f"{' not' * found.last.is_cluster}, so their curves cannot agree. Use a reference like it, or set the "
+            "target's `periodic` and `box`."
+        )
     r_max = config.r_max or (found.config.r_max and min(found.config.r_max, default_r_max(structure)))
     config = found.config.model_copy(update={"r_max": r_max})
     description = f"measured on {found.frames} frame(s) of {found.last.count:,} particles"

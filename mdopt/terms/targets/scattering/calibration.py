@@ -8,6 +8,7 @@ import numpy as np
 from mdopt.config.targets import TargetConfig
 
 SCALES = 0.1, 10.0  # beyond these, a fit is explaining the data away
+_ANY_SCALE = 1e-15, 1e15  # for a cluster, whose data come in any unit: a sample holds much besides it
 
 
 class Solution(NamedTuple):
@@ -20,11 +21,13 @@ class Solution(NamedTuple):
 class Calibration:
     """Least squares of scale · signal + offset · ones − data, within bounds."""
 
-    def __init__(self, config: TargetConfig, largest_offset: float) -> None:
+    def __init__(self, config: TargetConfig, largest_offset: float, any_scale: bool = False) -> None:
         largest_offset = largest_offset or 1.0  # bounds have to differ
         self._bounds = np.array(
             [
-                SCALES if config.scale == "fit" else (config.scale or 1.0,) * 2,
+                (_ANY_SCALE if any_scale else SCALES)
+                if config.scale == "fit"
+                else (config.scale or 1.0,) * 2,
                 (-largest_offset, largest_offset) if config.offset == "fit" else (config.offset or 0.0,) * 2,
             ]
         )
@@ -46,10 +49,17 @@ class Calibration:
         return Solution(values, free)
 
     def residual(
-        self, columns: np.ndarray, data: np.ndarray
+        self, columns: np.ndarray, data: np.ndarray, share: float = 1.0
     ) -> tuple[np.ndarray, Solution, Callable[[np.ndarray], np.ndarray]]:
-        """The residual at the solution, and its pullback to the signal, which the solution depends on too."""
+        """The residual at the solution, and its pullback to the signal, which the solution depends on too.
+
+        A `share` below 1 takes so much of the scale, as a constant. One that is fitted then matches the two sizes.
+        """
         solution = self.solve(columns, data)
+        if share < 1:
+            sizes = (np.square(data).sum() / (np.square(columns[0]).sum() or 1.0)) ** 0.5
+            scale = sizes if self._fitted[0] else solution.values[0]
+            solution = Solution(np.array([share * scale, solution.values[1]]), np.zeros(2, bool))
         scale, residual = solution.values[0], np.einsum("a,an->n", solution.values, columns) - data
 
         def pullback(cotangent: np.ndarray) -> np.ndarray:

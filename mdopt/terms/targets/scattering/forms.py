@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mdopt.config.kinds import KINDS
+from mdopt.model.space import Space
 
 
 class Form(NamedTuple):
@@ -42,6 +43,19 @@ class Form(NamedTuple):
     def baseline(self, x: np.ndarray, density: float, total: float) -> np.ndarray:
         """The curve for g ≡ 1. `total` is the sum of the weights, ⟨b⟩² for a curve in barn."""
         return self.factor(x, density) * (0.0 if self.centred else total if self.absolute else 1.0)
+
+    def on_rows(
+        self, x: np.ndarray, space: Space, total: float, stated: float | None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The baseline and the factor. Around a cluster there are no pairs, so in r its u is g itself.
+
+        Its g is taken against the `stated` density, if there is one.
+        """
+        factor = self.factor(x, space.density)
+        if space.boundary != "cluster" or self.in_q:
+            return self.baseline(x, space.density, total), factor
+        factor = factor if self.power else factor * space.density / (stated or space.density)
+        return np.full(len(x), -1.0 if self.kind == "xi(r)" else 0.0), factor
 
 
 FORMS = (

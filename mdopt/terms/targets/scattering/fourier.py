@@ -60,6 +60,14 @@ class SineGrids:
         return self._dst(values / self.q, 4, self._length)[..., : len(self.r)] / (2 * self.r)
 
 
+def panels(low: float, high: float, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """The points and weights of a rule of integration: four of Gauss's in each of `count` equal panels."""
+    (points, weights), width = np.polynomial.legendre.leggauss(4), (high - low) / max(count, 1)
+    return low + ((np.arange(count)[:, None] + (points + 1) / 2) * width).ravel(), np.tile(
+        weights, count
+    ) * width / 2
+
+
 def taper(r: np.ndarray, start: float, end: float) -> np.ndarray:
     """1 up to `start` and 0 from `end`, with two continuous derivatives."""
     t = np.clip((end - r) / (end - start), 0, 1)

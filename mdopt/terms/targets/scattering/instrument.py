@@ -12,13 +12,19 @@ import numpy as np
 
 from mdopt.config.targets import TargetConfig
 from mdopt.errors import InputError
+from mdopt.model.bins import Bins
 from mdopt.model.configuration import Configuration
 from mdopt.model.structure import Structure
 from mdopt.model.units import conversion
+from mdopt.statistics.engine import Engine
 from mdopt.statistics.quadrature import Quadrature, Resolution
 from mdopt.statistics.radial import Recount
+from mdopt.terms.softness import Softness
+from mdopt.terms.targets.losses import Map
+from mdopt.terms.targets.scattering.debye import Debye
 from mdopt.terms.targets.scattering.fourier import POINTS, Interpolation
-from mdopt.terms.targets.scattering.models import Model
+from mdopt.terms.targets.scattering.models import BinMeans, Model, Waves
+from mdopt.terms.targets.scattering.parameters import Response, Seen, Trial, least_squares
 
 KEYS = "q_damp", "q_broad"
 _LARGEST = 0.5, 0.5  # over the spacing: far beyond any instrument, whose values are below 0.1 / Å
@@ -43,10 +49,10 @@ def stated_mean_squares(structure: Structure) -> np.ndarray:
 
 def check_broadening(config: TargetConfig, structure: Structure) -> None:
     """For a structure whose U will not be found."""
-    if config.q_broad and np.isnan(stated_mean_squares(structure)).any():
+    if config.q_broad and config.b_iso is None and np.isnan(stated_mean_squares(structure)).any():
         raise InputError(
             f"{config.file}: `q_broad` widens each peak in proportion to a crystal's U. Start from a CIF that "
-            'gives U, or fit a crystal with prior.use = "auto", or leave `q_broad` out.'
+            'gives U, or fit a crystal with prior.use = "auto", or give `b_iso`, or leave `q_broad` out.'
         )
 
 
@@ -113,24 +119,18 @@ class Instrument:
         """The squares with the least sum of squared residuals, within their bounds."""
         if not self.fitted.any():
             return self.given
-        squares, nudges = self.given, 1e-7 * self.largest
-        now = residual(squares)
-        for _ in range(_ROUNDS):
-            slopes = np.zeros((2, len(now)))
-            for k in np.flatnonzero(self.fitted):
-                slopes[k] = (residual(squares + nudges * (np.arange(2) == k)) - now) / nudges[k]
-            pull = -np.einsum("an,n->a", slopes, now)
-            free = ~(((squares <= 0) & (pull < 0)) | ((squares >= self.largest) & (pull > 0)))
-            step = np.linalg.lstsq(
-                np.einsum("an,bn->ab", slopes, slopes) * np.outer(free, free), pull * free
-            )[0]
-            for share in 1, 0.3, 0.1:
-                trial = np.clip(squares + share * step, 0, self.largest)
-                if (gain := np.square(now).sum() - np.square(then := residual(trial)).sum()) > 0:
-                    squares, now = trial, then
-                    break
-            if gain <= _SETTLED * np.square(now).sum():
-                break
+        nudges = 1e-7 * self.largest
+
+        def attempt(squares: np.ndarray) -> Trial:
+            now = residual(squares)
+            return now, lambda: np.array(
+                [
+                    (residual(squares + nudges * along) - now) / nudge if fitted else 0 * now
+                    for along, nudge, fitted in zip(np.eye(2), nudges, self.fitted, strict=True)
+                ]
+            )
+
+        squares = least_squares(attempt, self.given, self.largest, _ROUNDS, _SETTLED)
         return np.where(self.fitted, squares, self.given)
 
     def report(self, squares: np.ndarray) -> dict[str, float]:
@@ -140,25 +140,73 @@ class Instrument:
         return found | {f"{key}_at_bound": found[key] for key in beyond if key in found}
 
 
-def with_margin(resolution: Resolution, config: TargetConfig) -> Resolution:
-    return resolution._replace(cutoff=_MARGIN * resolution.cutoff) if config.q_broad else resolution
+class Instrumented:
+    """A model of sharp pairs, seen through the instrument. `Debye` is the other way from pairs to u."""
+
+    is_anchored, remark = False, ""
+
+    def __init__(self, config: TargetConfig, model: Model, structure: Structure) -> None:
+        self._config, self._model, self._structure = config, model, structure
+        self.contrast, self.reach, self.finest, self.variance = (
+            model.contrast,
+            model.reach,
+            model.finest,
+            model.variance,
+        )
+
+    def resolution(self, blur: float) -> Resolution:
+        needed = self._model.resolution(blur)
+        return needed._replace(cutoff=_MARGIN * needed.cutoff) if self._config.q_broad else needed
+
+    def _instrument(self, quadrature: Quadrature) -> Instrument:
+        densities = self.contrast.densities * (not self._structure.is_cluster)
+        return Instrument(self._config, self._structure, quadrature, densities)
+
+    def soft(self, quadrature: Quadrature, softness: Softness, sharp_misfit: Map) -> Response:
+        linear = self._model.linear(quadrature, softness.blur * self._structure.space.spacing)
+        instrument = self._instrument(quadrature)
+
+        def respond(weights: np.ndarray, at: Configuration | None, misfit: Map) -> Seen:
+            squares = instrument.solve(
+                lambda squares: misfit(linear.apply(instrument.apply(weights, squares, at)))
+            )
+            return Seen(
+                linear.apply(instrument.apply(weights, squares, at)),
+                instrument.report(squares),
+                lambda cotangent: instrument.adjoint(linear.adjoint(cotangent), squares, at),
+            )
+
+        return respond
+
+    def exact(self, recount: Recount, swelling: float, misfit: Map) -> tuple[np.ndarray, dict[str, float]]:
+        """u of the pairs times `swelling`, and what was fitted."""
+        config, model, needed = self._config, self._model, self.resolution(0)
+        if swelling == 1 and not (config.q_broad or config.q_damp == "fit"):
+            return model.exact(recount), {}
+        fine = Quadrature([needed._replace(steps=_FINER * needed.steps)], recount.engine.channels)
+        instrument, linear = self._instrument(fine), model.linear(fine, 0)
+        weights = recount.weights(fine, config.intramolecular, model.contrast.extra_inside)
+        # Bins have hard edges, which matters only for pairs that are not broadened.
+        is_binned = not (config.q_broad or config.q_max or config.in_q)
+        rest = swelling * (model.exact(recount) - linear.apply(weights)) if is_binned else 0.0
+
+        def u_at(squares: np.ndarray) -> np.ndarray:
+            return linear.apply(instrument.apply(swelling * weights, squares, recount.at)) + rest
+
+        squares = instrument.solve(lambda squares: misfit(u_at(squares)))
+        return u_at(squares), instrument.report(squares)
 
 
-def through_instrument(
-    config: TargetConfig, model: Model, exact: Recount, swelling: float = 1.0
-) -> tuple[Instrument, Callable[[np.ndarray], np.ndarray]]:
-    """The instrument on a fine grid, and u by exact count as a function of its squares."""
-    needed = with_margin(model.resolution(0), config)
-    fine = Quadrature([needed._replace(steps=_FINER * needed.steps)], exact.engine.channels)
-    instrument = Instrument(config, exact.engine.structure, fine, model.contrast.densities)
-    linear, weights = (
-        model.linear(fine, 0),
-        exact.weights(fine, config.intramolecular, model.contrast.extra_inside),
+def build_response(
+    config: TargetConfig, bins: Bins, x: np.ndarray, engine: Engine, source: str, sharp: bool = False
+) -> Instrumented | Debye:
+    """For a config whose defaults are filled in. `sharp` is as for `Waves`."""
+    is_transformed = config.in_q or config.q_max
+    if config.b_iso is not None or (engine.structure.is_cluster and is_transformed):
+        return Debye(config, x, engine, source, sharp)
+    model = (
+        Waves(config, x, engine, source, sharp)
+        if is_transformed
+        else BinMeans(config, bins, x, engine, source)
     )
-    # Bins have hard edges, which matters only for pairs that are not broadened.
-    is_binned = not (config.q_broad or config.q_max or config.in_q)
-    rest = swelling * (model.exact(exact) - linear.apply(weights)) if is_binned else 0.0
-    return (
-        instrument,
-        lambda squares: linear.apply(instrument.apply(swelling * weights, squares, exact.at)) + rest,
-    )
+    return Instrumented(config, model, engine.structure)

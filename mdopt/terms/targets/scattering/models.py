@@ -9,19 +9,20 @@ import numpy as np
 from mdopt.config.targets import TargetConfig
 from mdopt.errors import InputError
 from mdopt.model.bins import Bins
+from mdopt.model.structure import Structure
 from mdopt.statistics.engine import Engine
 from mdopt.statistics.quadrature import Quadrature, Resolution
 from mdopt.statistics.radial import Recount
 from mdopt.statistics.smoothing import SoftBins, edge_resolution
 from mdopt.terms.targets.scattering.contrast import Contrast
-from mdopt.terms.targets.scattering.fourier import POINTS, Interpolation, SineGrids, taper
+from mdopt.terms.targets.scattering.fourier import POINTS, Interpolation, SineGrids, panels, taper
 from mdopt.terms.targets.softening import FINEST_BLUR, edge_widths
 
 TAPER = 0.2
 """The share of r_max over which pairs fade out."""
 _RIPPLES = 6
 """Pairs this many termination ripples beyond the last row still count; half as many count in full."""
-_FIT_PHASE, _EXACT_PHASE = 0.5, 0.2
+FIT_PHASE, EXACT_PHASE = 0.5, 0.2
 """Q times the width of a cell of the pair grid. The bias is 10⁻⁴ and 3·10⁻⁷ at the highest Q."""
 _MOST_WAVES = 10**5
 _SHARPEST = 0.005  # in spacings: edges far sharper than any thermal peak
@@ -49,15 +50,6 @@ class Model(Protocol):
     def exact(self, recount: Recount) -> np.ndarray: ...
 
 
-def build_model(
-    config: TargetConfig, bins: Bins, x: np.ndarray, engine: Engine, source: str, sharp: bool = False
-) -> Model:
-    """For a config whose defaults are filled in."""
-    if config.in_q or config.q_max:
-        return Waves(config, x, engine, source, sharp)
-    return BinMeans(config, bins, x, engine, source)
-
-
 def _damping(r: np.ndarray, config: TargetConfig) -> np.ndarray:
     """One that is fitted is the `Instrument`'s."""
     return np.exp(-0.5 * ((0 if config.q_damp == "fit" else config.q_damp or 0) * r) ** 2)
@@ -69,12 +61,14 @@ class BinMeans:
     def __init__(self, config: TargetConfig, bins: Bins, x: np.ndarray, engine: Engine, source: str) -> None:
         self.reach, self._bins, self._config = float(bins.edges[-1]), bins, config
         engine.structure.space.check_cutoff(self.reach, source)
-        self.contrast = Contrast(config, engine, self.reach, source)
+        self.contrast, self._space = Contrast(config, engine, self.reach, source), engine.space
+        self._coverage = engine.space.mean_coverage(bins.low, bins.high)
+        self._uniform = 0.0 if engine.structure.is_cluster else self.contrast.total
         self._per_pair, self._damping = self.contrast.per_pair(np.zeros(1))[:, 0], _damping(x, config)
         width = np.interp(bins.edges, bins.centres, bins.high - bins.low)
         self._narrowest = edge_widths(_SHARPEST * engine.space.spacing, width)
         self._widest, self.finest = width / 2, FINEST_BLUR * float(self._narrowest.min())
-        self.variance = (self._per_pair**2 * self.contrast.densities).sum() / bins.volumes(3)
+        self.variance = (self._per_pair**2 * self.contrast.densities).sum() / bins.seen_volumes(engine.space)
 
     def _widths(self, blur: float) -> np.ndarray:
         if self._config.smoothing:
@@ -85,13 +79,11 @@ class BinMeans:
         return edge_resolution(self._bins.edges, self._widths(blur))
 
     def linear(self, quadrature: Quadrature, blur: float) -> Linear:
-        bins, total = (
-            SoftBins(quadrature.nodes, self._bins, self._widths(blur), self._per_pair, 3),
-            self.contrast.total,
-        )
+        bins = SoftBins(quadrature.nodes, self._bins, self._widths(blur), self._per_pair, 3, self._coverage)
+        coverage = self._space.coverage(quadrature.nodes)  # a bin makes up for a window's edges by itself
         return Linear(
-            lambda weights: (bins.apply(weights) - total) * self._damping,
-            lambda cotangent: bins.adjoint(cotangent * self._damping),
+            lambda weights: (bins.apply(weights * coverage) - self._uniform) * self._damping,
+            lambda cotangent: bins.adjoint(cotangent * self._damping) * coverage,
         )
 
     def exact(self, recount: Recount) -> np.ndarray:
@@ -101,7 +93,24 @@ class BinMeans:
                 recount.per_volume(self._bins, self._per_pair @ extra, each) for each in (True, False)
             )
             means = means + every - between
-        return (means - self.contrast.total) * self._damping
+        return (means - self._uniform) * self._damping
+
+
+def span_of(config: TargetConfig, x: np.ndarray) -> tuple[float, float, float]:
+    """In a box: the highest Q, and the distances at which pairs begin to fade and are gone."""
+    if config.q_max:
+        margin = _RIPPLES * 2 * math.pi / config.q_max
+        return config.q_max, x[-1] + margin / 2, x[-1] + margin
+    assert config.r_max
+    return max(x[-1], 1 / config.r_max), (1 - TAPER) * config.r_max, config.r_max
+
+
+def check_waves(q_top: float, r_top: float, structure: Structure, source: str) -> None:
+    if q_top * r_top > _MOST_WAVES:
+        raise InputError(
+            f"{source}: Q up to {q_top:.6g} and r up to {r_top:.6g} need too fine a grid. "
+            f"Check that both suit the structure's unit, {structure.length_unit}, or shorten the range."
+        )
 
 
 class Waves:
@@ -114,18 +123,10 @@ class Waves:
         self, config: TargetConfig, x: np.ndarray, engine: Engine, source: str, sharp: bool = False
     ) -> None:
         structure, self._config = engine.structure, config
-        if config.q_max:
-            margin = _RIPPLES * 2 * math.pi / config.q_max
-            self._q_top, fades, end = config.q_max, x[-1] + margin / 2, x[-1] + margin
-        else:
-            assert config.r_max
-            self._q_top, fades, end = max(x[-1], 1 / config.r_max), (1 - TAPER) * config.r_max, config.r_max
+        self._q_top, fades, end = span_of(config, x)
         structure.space.check_cutoff(end, source)
-        if self._q_top * end > _MOST_WAVES:
-            raise InputError(
-                f"{source}: Q up to {self._q_top:.6g} and r up to {end:.6g} need too fine a grid. "
-                f"Check that both suit the structure's unit, {structure.length_unit}, or shorten the range."
-            )
+        structure.space.check_coverage(end, source)
+        check_waves(self._q_top, end, structure, source)
         self.contrast = Contrast(config, engine, end, source)
         self._grids = grids = SineGrids(end, self._q_top)
         self.reach = float(end if sharp else end + POINTS / 2 * grids.r_step)
@@ -158,13 +159,10 @@ class Waves:
 
     def _shells(self) -> np.ndarray:
         """4πr² dr up to the reach, spread over the grid as pairs are."""
-        grids, (nodes, weights) = self._grids, np.polynomial.legendre.leggauss(4)
-        width = self.reach / len(grids.r)
-        r = ((np.arange(len(grids.r))[:, None] + (nodes + 1) / 2) * width).ravel()
-        volumes = 2 * math.pi * r**2 * width * np.tile(weights, len(grids.r))
-        return Interpolation(r, grids.r_step, len(grids.r)).adjoint(volumes)
+        r, steps = panels(0, self.reach, len(self._grids.r))
+        return Interpolation(r, self._grids.r_step, len(self._grids.r)).adjoint(4 * math.pi * r**2 * steps)
 
-    def resolution(self, blur: float, phase: float = _FIT_PHASE) -> Resolution:
+    def resolution(self, blur: float, phase: float = FIT_PHASE) -> Resolution:
         step = min(phase / self._q_top, 2 * self._grids.r_step)
         return Resolution(self.reach, np.array([0, self.reach]), np.full(2, step))
 
@@ -190,7 +188,7 @@ class Waves:
 
     def exact(self, recount: Recount) -> np.ndarray:
         if self._recount is None:
-            fine = Quadrature([self.resolution(0, _EXACT_PHASE)], recount.engine.channels)
+            fine = Quadrature([self.resolution(0, EXACT_PHASE)], recount.engine.channels)
             self._recount = fine, self.linear(fine, 0)
         fine, linear = self._recount
         return linear.apply(recount.weights(fine, self._config.intramolecular, self.contrast.extra_inside))

@@ -56,7 +56,7 @@ def check_kind(
             "%s is declared as %s, but a file of that suffix usually holds %s. Check `kind`.",
             config.file, declared.label, named,
         )  # fmt: skip
-    if structure.dimensions != 3 or isinstance(config.offset, float):
+    if structure.dimensions != 3 or structure.is_cluster or isinstance(config.offset, float):
         return
     others = [form for form in FORMS if form.in_q == declared.in_q]
     ending = _ending(x, y, declared.in_q, structure)

@@ -28,9 +28,19 @@ _LONGEST_R_MAX = 25.0
 _LONGEST_IN_SPACINGS = 10  # for particles that are no atoms: about as many as that makes for atoms
 _HIGHEST_Q_MAX = 50.0
 """In 1/Å."""
-_POWERS = {"q_max": -1, "q_damp": -1, "r_max": 1, "pi_max": 1}
+_ENDLESS_Q = 200.0  # over the spacing: even zero-point motion leaves nothing there
+_POWERS = {"q_max": -1, "q_damp": -1, "r_max": 1, "pi_max": 1, "number_density": -3}
 """Of length, in each key's unit."""
-_HEADER_KEYS = ("kind", "convention", "pair", "poles", "pi_max", "line_of_sight", *MODEL_KEYS)
+_HEADER_KEYS = (
+    "kind",
+    "convention",
+    "pair",
+    "poles",
+    "pi_max",
+    "line_of_sight",
+    "number_density",
+    *MODEL_KEYS,
+)
 
 
 def header_lines(config: TargetConfig) -> list[str]:
@@ -71,13 +81,15 @@ def with_header(
         raise InputError(
             f"{config.file} is declared as {config.kind}, but its header says {lines}. Set that."
         )
+    powers = _POWERS | {"number_density": -structure.dimensions}
     idle = {"kind", "convention", "poles", *(("q_max", "window") if config.in_q else ("r_max",))}
     if config.pair or config.radiation not in (None, stated.get("radiation")):
         idle |= {"radiation", "isotopes", "isotopologues", "scattering_lengths", "normalisation"}
     if config.radiation not in (None, "none") or len(structure.names) == 1:
         idle.add("pair")
+    idle.add("r_max" if structure.is_cluster else "number_density")
     taken = {
-        key: value * factor ** _POWERS[key] if key in _POWERS else value
+        key: value * factor ** powers[key] if key in _POWERS else value
         for key, value in stated.items()
         if key not in idle and getattr(config, key) is None
     }
@@ -129,8 +141,15 @@ def with_defaults(config: TargetConfig, x: np.ndarray, structure: Structure, sou
             f"{source}: scattering functions are defined in three dimensions, and the structure has two. "
             "Use g(r) or xi(r), without scattering keys."
         )
+    if config.in_q and structure.is_cluster:  # all of whose pairs count
+        return config
     if config.in_q:
         return config.model_copy(update={"r_max": config.r_max or default_r_max(structure)})
+    if config.r_max and not (structure.is_cluster and config.q_max):
+        raise InputError(
+            f"{source}: `r_max` is for curves in Q, and a cluster's with `q_max`; `range` limits one in r. "
+            "Leave it out."
+        )
     if config.window == "lorch" and not config.q_max:
         raise InputError(f"{source}: the Lorch window ends at `q_max`, which is not given. Set it.")
     angstrom = conversion("Angstrom", structure.length_unit)
@@ -146,4 +165,6 @@ def with_defaults(config: TargetConfig, x: np.ndarray, structure: Structure, sou
         raise InputError(
             f"{source}: `q_min` begins a transform that ends at `q_max`, which is not given. Set it."
         )
+    if config.b_iso is not None and not config.q_max:
+        return config.model_copy(update={"q_max": _ENDLESS_Q / structure.space.spacing})
     return config

@@ -8,7 +8,7 @@ import numpy as np
 from mdopt.config.targets import TargetConfig
 from mdopt.model.configuration import Configuration
 from mdopt.statistics.engine import Engine
-from mdopt.statistics.quadrature import Quadrature, Resolution
+from mdopt.statistics.quadrature import Resolution
 from mdopt.statistics.radial import Histogram, Recount
 from mdopt.statistics.smoothing import gaussian_blur
 from mdopt.terms.base import RadialLoss, RadialTerm, Score, Scorer
@@ -20,8 +20,7 @@ from mdopt.terms.targets.rows import Rows, WholeTable
 from mdopt.terms.targets.scattering.calibration import Calibration, Solution
 from mdopt.terms.targets.scattering.forms import form_of
 from mdopt.terms.targets.scattering.gap import find_gap
-from mdopt.terms.targets.scattering.instrument import Instrument, through_instrument, with_margin
-from mdopt.terms.targets.scattering.models import build_model
+from mdopt.terms.targets.scattering.instrument import build_response
 from mdopt.terms.targets.scattering.plausibility import check_box, check_gap, check_kind, check_rise
 from mdopt.terms.targets.scattering.settings import with_defaults
 from mdopt.terms.targets.scattering.truncation import truncated
@@ -34,6 +33,7 @@ _BOND_Q = 20.0
 _SHALLOWEST, _DEEPEST = 0.7, 2.0
 """Of a gap that is believed, over the depth of one without pairs. Soft particles leave a shallow one."""
 _MUCH_CHANGED = 0.1  # as Rw: more than a good fit leaves, so worth a warning
+_REMOTE = 3.0  # in spacings: beyond the shells that a single bond decides
 _LEAST_Q = 1e-3  # of the last: keeps the weight of a row at Q = 0 finite
 
 
@@ -50,7 +50,7 @@ class Scattering(Target, RadialTerm):
         super().__init__(config, name, engine)
         self._engine, self._spacing = engine, engine.space.spacing
         self._form = form = form_of(config.kind, config.convention)
-        self._model = model = build_model(config, rows.bins, x, engine, source)
+        self._model = model = build_response(config, rows.bins, x, engine, source)
         self.contrast, self.reach, self.extra_inside = (
             model.contrast,
             model.reach,
@@ -58,27 +58,33 @@ class Scattering(Target, RadialTerm):
         )
         self.shares = model.contrast.weights(np.zeros(1))[:, 0]
         self.finest_blur = model.finest / self._spacing
+        self.is_anchored = model.is_anchored
         check_kind(config, whole.x, whole.y, structure, model.contrast.barn)
         for doubt in model.contrast.doubts:
             log.warning(doubt)
-        if form.in_q:
-            check_box(config, x, structure)
-        else:
-            check_rise(config, whole.x, whole.y, model.contrast.baseline, structure)
-        # Rows in Q outside the range may be padding, which would spoil the transform.
-        self._read_gap(*((x, rows.y) if form.in_q else (whole.x, whole.y)), engine)
+        if model.remark:
+            log.info("%s: %s", source, model.remark)
+        if not structure.is_cluster:  # which has no density to check, and no level gap
+            if form.in_q:
+                check_box(config, x, structure)
+            else:
+                check_rise(config, whole.x, whole.y, model.contrast.baseline, structure)
+            # Rows in Q outside the range may be padding, which would spoil the transform.
+            self._read_gap(*((x, rows.y) if form.in_q else (whole.x, whole.y)), engine)
 
-        self._x, self._factor = x, form.factor(x, structure.space.density)
-        self._baseline = form.baseline(x, structure.space.density, model.contrast.baseline)
+        self._x = x
+        self._baseline, self._factor = form.on_rows(
+            x, structure.space, model.contrast.baseline, config.number_density
+        )
         self._thins = int(form.in_q or form.power > 0)
         """The power of the density in the curve, at a fixed g."""
         self._rising = self._baseline * (not form.in_q and form.power > 0)
         """The part of the baseline that goes with the density."""
         self._data, self._error, self._whitening = rows.y - self._baseline, rows.error, rows.whitening
         self._measured = rows.y if form.in_q else None
-        if config.r_max:
+        if config.r_max and not structure.is_cluster:
             self._truncate(config.r_max, whole.last_pair, source)
-        self._calibration = Calibration(config, float(np.abs(self._data).max()))
+        self._calibration = Calibration(config, float(np.abs(self._data).max()), structure.is_cluster)
         self._precision = np.ones(len(x)) if self._error is None else 1 / self._error
 
         noise = self._data + self._factor * np.sqrt(model.variance)
@@ -125,22 +131,34 @@ class Scattering(Target, RadialTerm):
 
     def _describe(self) -> str:
         config, x = self._config, self._x
+        is_tapered = config.r_max and not self._engine.structure.is_cluster
         parts = [
             self._form.label + (f" of {'–'.join(config.pair)}" if config.pair else ""),
             f"{len(x)} rows from {x[0]:.6g} to {x[-1]:.6g}",
             self.contrast.describe(),
             *(
-                f"{key} {value if isinstance(value, str) else format(value, '.6g')}"
-                for key in ("q_min", "q_max", "window", "q_damp", "q_broad", "scale", "offset")
+                f"{key} {value if isinstance(value, str | dict) else format(value, '.6g')}"
+                for key in (
+                    "q_min",
+                    "q_max",
+                    "window",
+                    "q_damp",
+                    "q_broad",
+                    "b_iso",
+                    "delta2",
+                    "scale",
+                    "offset",
+                )
                 if (value := getattr(config, key))
             ),
-            *([f"r_max {config.r_max:.6g} on model and data alike"] if config.r_max else []),
+            *([f"r_max {config.r_max:.6g} on model and data alike"] if is_tapered else []),
+            *([self._model.remark] if self._model.remark else []),
             f"loss {config.loss or 'squares'}",
         ]
         return ", ".join(parts)
 
     def resolution(self, softness: Softness) -> Resolution:
-        return with_margin(self._model.resolution(softness.blur * self._spacing), self._config)
+        return self._model.resolution(softness.blur * self._spacing)
 
     def _metric(self, softness: Softness) -> tuple[Map, Map]:
         """What residuals go through before they are summed, and its adjoint."""
@@ -149,6 +167,7 @@ class Scattering(Target, RadialTerm):
             width = self._config.smoothing or softness.blur * self._spacing
             if not self._form.in_q:
                 weights = np.maximum(x, self._spacing) ** (1 - self._form.power)
+                weights = weights * np.minimum(x / (_REMOTE * self._spacing), 1) ** (2 * softness.remote)
                 blur = gaussian_blur(x, width)
                 return lambda rows: blur.apply(rows * weights), lambda means: blur.adjoint(means) * weights
             # By Parseval's theorem, the blurred r (g − 1). However wide the blur, the first rows count.
@@ -159,11 +178,11 @@ class Scattering(Target, RadialTerm):
         return metric(weights, None if softness.blur else self._whitening)
 
     def loss(self, histogram: Histogram, softness: Softness) -> RadialLoss:
-        score = self._scorer(histogram.quadrature, softness)
+        score = self._scorer(histogram, softness)
         return lambda weights: score(weights, None)[:3]
 
     def bind(self, statistic: Histogram, softness: Softness) -> Scorer:
-        scorer = self._scorer(statistic.quadrature, softness)
+        scorer = self._scorer(statistic, softness)
 
         def score(weights: np.ndarray, at: Configuration | None = None) -> Score:
             counted, to_layers = self.counted(weights)
@@ -172,41 +191,41 @@ class Scattering(Target, RadialTerm):
 
         return score
 
+    def _calibrated(self, softness: Softness) -> Callable[[np.ndarray], tuple[np.ndarray, Solution, Map]]:
+        """From a signal to the residual, the scale and offset, and the residual's pullback."""
+        weigh = self._metric(softness)[0]
+        data, ones = weigh(self._data), weigh(np.ones(len(self._x)))
+        return lambda signal: self._calibration.residual(
+            np.stack([weigh(signal), ones]), data, softness.contrast
+        )
+
     def _scorer(
-        self, quadrature: Quadrature, softness: Softness
+        self, histogram: Histogram, softness: Softness
     ) -> Callable[[np.ndarray, Configuration | None], tuple[float, np.ndarray, Comparison, float]]:
         """To the loss, its slope, the estimate and the pressure."""
-        linear = self._model.linear(quadrature, softness.blur * self._spacing)
-        instrument = Instrument(self._config, self._engine.structure, quadrature, self.contrast.densities)
+        calibrated, sharply, coverage = (
+            self._calibrated(softness),
+            self._calibrated(SHARP),
+            histogram.coverage,
+        )
+        respond = self._model.soft(histogram.quadrature, softness, lambda u: sharply(self._factor * u)[0])
         weigh, adjoint = self._metric(softness)
-        data, ones = weigh(self._data), weigh(np.ones(len(self._x)))
-        name = "squares" if softness.blur else self._config.loss or "squares"
+        name, data = "squares" if softness.blur else self._config.loss or "squares", weigh(self._data)
         norm = residual_loss(name, np.zeros(len(data)), -data, None)
 
         def score(
             weights: np.ndarray, at: Configuration | None
         ) -> tuple[float, np.ndarray, Comparison, float]:
             swelling = self._engine.swelling(at) if at else 1.0
-
-            def signal_at(squares: np.ndarray) -> np.ndarray:
-                return self._signal(linear.apply(instrument.apply(swelling * weights, squares, at)), swelling)
-
-            def calibrated(signal: np.ndarray) -> tuple[np.ndarray, Solution, Map]:
-                return self._calibration.residual(np.stack([weigh(signal), ones]), data)
-
-            squares = instrument.solve(lambda squares: calibrated(signal_at(squares))[0])
-            residual, solution, pullback = calibrated(signal := signal_at(squares))
+            seen = respond(
+                swelling * weights / coverage, at, lambda u: calibrated(self._signal(u, swelling))[0]
+            )
+            residual, solution, pullback = calibrated(signal := self._signal(seen.u, swelling))
             loss, slope = norm(residual)
             on_signal = adjoint(pullback(slope))
-            cotangent = instrument.adjoint(linear.adjoint(self._factor * on_signal), squares, at)
-            cotangent = cotangent * swelling ** (1 - self._thins)
+            cotangent = seen.adjoint(self._factor * on_signal) * swelling ** (1 - self._thins) / coverage
             pressure = (cotangent * weights).sum() - self._thins * (on_signal * (signal + self._rising)).sum()
-            return (
-                loss,
-                cotangent,
-                self._comparison(signal, solution, instrument.report(squares)),
-                float(pressure),
-            )
+            return loss, cotangent, self._comparison(signal, solution, seen.fitted), float(pressure)
 
         return score
 
@@ -216,22 +235,9 @@ class Scattering(Target, RadialTerm):
         return self._factor * u * thinning + self._rising * (thinning - 1)
 
     def compare(self, exact: Recount) -> Comparison:
-        swelling, (weigh, _), found = self._engine.swelling(exact.at), self._metric(SHARP), {}
-
-        def columns(signal: np.ndarray) -> np.ndarray:
-            return np.stack([weigh(signal), weigh(np.ones(len(signal)))])
-
-        if swelling == 1 and not (self._config.q_broad or self._config.q_damp == "fit"):
-            signal = self._factor * self._model.exact(exact)
-        else:
-            instrument, u_at = through_instrument(self._config, self._model, exact, swelling)
-            squares = instrument.solve(
-                lambda squares: self._calibration.residual(
-                    columns(self._signal(u_at(squares), swelling)), weigh(self._data)
-                )[0]
-            )
-            signal, found = self._signal(u_at(squares), swelling), instrument.report(squares)
-        return self._comparison(signal, self._calibration.solve(columns(signal), weigh(self._data)), found)
+        swelling, calibrated = self._engine.swelling(exact.at), self._calibrated(SHARP)
+        u, found = self._model.exact(exact, swelling, lambda u: calibrated(self._signal(u, swelling))[0])
+        return self._comparison(signal := self._signal(u, swelling), calibrated(signal)[1], found)
 
     def _comparison(self, signal: np.ndarray, solution: Solution, found: dict[str, float]) -> Comparison:
         (scale, offset), baseline = solution.values, self._baseline

@@ -66,7 +66,7 @@ class KeptValley(RadialTerm):
 def keep_valley(target: Target, valley: Valley, seen: np.ndarray, engine: Engine) -> list[KeptValley]:
     """For those of the channels `seen` that start with bonds below the valley and next to no pairs in it."""
     structure = engine.structure
-    if structure.weights is not None:
+    if structure.weights is not None or structure.space.is_open:
         return []
     edges = np.append(0, np.linspace(valley.low, valley.high, 201))
     counts = Recount(engine, engine.start(), valley.high).counts(edges)
