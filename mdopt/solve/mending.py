@@ -27,12 +27,12 @@ REACH = 1.9
 _BONDED = 1.1  # a warm bond seldom stretches further
 _MADE, _BROKEN = 0.85, 1.3  # where the springs come to rest
 _LEAST_STRETCH = 0.2  # keeps a spring that starts near its rest from being stiff
-_SWITCHES = 2  # urged at each end of a path: whole paths at once strain the network more
+_SWITCHES = 3  # urged at each end of a path: whole paths at once strain the network more
 # The costs of a switch, as a guess at the strain that it leaves.
 _PER_GAP = 2.0  # of a new bond, for each cutoff that it has to close
 _PER_BREAK, _PER_SHORTNESS = 0.5, 3.0  # of a lost bond: a stretched one is given up more readily
-_OF_TRIANGLE, _OF_SQUARE = 10.0, 10.0  # of closing a ring of three atoms, or of four; opening one is cheap
-_JITTER = 0.1  # as a share of each cost, so that a switch that fails is not tried for ever
+_OF_TRIANGLE, _OF_SQUARE = 10.0, 5.0  # of closing a ring of three atoms, or of four; opening one is cheap
+_JITTER = 0.25  # as a share of each cost, so that a switch that fails is not tried for ever
 
 
 @stored("switches")

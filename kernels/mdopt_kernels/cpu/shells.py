@@ -232,7 +232,7 @@ class CpuShells:
         self._index = index = np.dtype(np.uint32 if 2 * count < 2**32 else np.uint64)
         ends, kinds = np.empty((2, 2 * count), index)
         self._pairs = Measured(ends, kinds, np.empty(count), listing.vectors)
-        _measure[index.name](listing.first, listing.second, species, labels.species_count, self._pairs)
+        _measure[index.char](listing.first, listing.second, species, labels.species_count, self._pairs)
         room = np.empty(2 * count + 1, index)
         self._picked = [self._pick(rule, box, positions, room) for rule in rules]
 
@@ -240,18 +240,18 @@ class CpuShells:
         """A wall's arms; for another rule, its arms by centre and where each centre's start."""
         pairs, labels, index, is_wall = self._pairs, self._labels, self._index, isinstance(rule, Wall)
         reaches = rule.reach * roles_of(rule, labels.species_count).looks.ravel()
-        arms = room[: _pick[index.name](pairs, reaches, not is_wall, room)]
+        arms = room[: _pick[index.char](pairs, reaches, not is_wall, room)]
         if not is_wall:
             grouped, starts = np.empty_like(arms), np.zeros(len(positions) + 1, index)
-            _group[index.name](pairs, arms, starts, grouped)
+            _group[index.char](pairs, arms, starts, grouped)
             return grouped, starts
         if labels.molecules is not None:
             inside = np.require(positions, np.float64, ["C", "W"]), labels.molecules, image_distance(box)
-            arms = arms[: _drop_inside[index.name](pairs, *inside, arms)]
+            arms = arms[: _drop_inside[index.char](pairs, *inside, arms)]
         return arms.copy()
 
     def _apply(self, rule: Rule, picked: Any, slopes: list[float], gradient: np.ndarray) -> Sequence[float]:
-        pairs, variant, count = self._pairs, self._index.name, self._labels.species_count
+        pairs, variant, count = self._pairs, self._index.char, self._labels.species_count
         if isinstance(rule, Wall):
             return _wall[variant](pairs, picked, float(rule.reach), slopes[0], gradient), 0, 0, 0
         if isinstance(rule, Ranking):
