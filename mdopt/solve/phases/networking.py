@@ -26,12 +26,17 @@ from mdopt.statistics.shells import Shells
 from mdopt.terms.restraints.coordination import Network
 from mdopt.terms.softness import THERMAL
 
-_SCHEDULE = {0.0: 1.15, 0.55: 0.78, 0.94: 0.45, 1.0: 0.0}
-"""The `melt` by progress: bonds change freely, then only at defects, then not at all."""
-_MENDING = 0.55, 0.95  # in progress: any earlier, most defects are passing ones
-_URGES = 10.0, 130.0  # in kT per cutoff, at its start and end: the switches that come easily go first
+_SCHEDULE = {0.55: 0.79, 0.65: 0.67, 0.96: 0.33, 1.0: 0.0}
+"""The `melt` by progress, after the hottest: bonds change only at defects, then only if urged, then not at all."""
+_HOTTEST = {2.4: 1.1, 2.67: 1.15, 4.0: 1.6}
+"""By the mean number of bonds, as a tighter network melts later. In each, about a third of the atoms lack a bond."""
+_MENDING = 0.55, 0.97  # in progress: any earlier, most defects are passing ones
+_HASTE = 5  # times as fast it goes on while there is nothing to mend
 _PLAN_EVERY = 30  # steps: time enough for a switch
-_ENOUGH, _SHARE_BEYOND = 2000, 0.2  # it takes no more than these steps and this share of the evaluations left
+_ENOUGH, _SHARE_BEYOND = (
+    1000,
+    0.28,
+)  # it takes no more than these steps and this share of the evaluations left
 _DATA_WEIGHTS = 20 * THERMAL, 4 * THERMAL  # cold and warm: any firmer, and lagging means would overshoot
 _NEAREST = 1.6  # in spacings: the data's force on closer pairs is too stiff to be given in impulses
 _ROUND = 4  # steps, in which each statistic is counted once
@@ -64,11 +69,13 @@ class _Setting(NamedTuple):
 
 
 class Networking(Melting[NetworkingState]):
-    softness, hottest = replace(MELT, network=True), _SCHEDULE[0]
+    softness = replace(MELT, network=True)
 
     def __init__(self, problem: Problem, name: str, networks: Sequence[Network]) -> None:
         super().__init__(problem, name)
         self._networks, self._spacing = networks, problem.engine.space.spacing
+        bonds = np.sum([each.counts for each in networks], axis=0)[problem.structure.types]
+        self.hottest = float(np.interp(bonds[bonds > 0].mean(), list(_HOTTEST), list(_HOTTEST.values())))
         # Pure functions of the state, which most steps leave as it was.
         self._setting, self._tally = functools.lru_cache(2)(self._set), functools.lru_cache(2)(self._judge)
         self._urging = functools.lru_cache(1)(functools.partial(Urging, problem.engine))
@@ -114,18 +121,25 @@ class Networking(Melting[NetworkingState]):
         reading = self._setting(melt).objective.statistics[Shells](at)
         return reading, replace(state, sums=_added(state.sums, reading.value, melt))
 
-    def _planned(self, at: Configuration, state: NetworkingState, clock: Clock) -> Switches | None:
+    def _mended(self, at: Configuration, state: NetworkingState, clock: Clock) -> NetworkingState:
+        """With the switches for this step, and the progress that it makes. A warmed network is mended throughout."""
         start, end = _MENDING[0] * (state.hottest == self.hottest), _MENDING[1]
+        switches, stride = state.switches, 1 / self.length(clock)
         if not start <= state.progress < end:
-            return None
-        if clock.elapsed % _PLAN_EVERY:
-            return state.switches
-        urge = _URGES[0] * (_URGES[1] / _URGES[0]) ** ((state.progress - start) / (end - start))
-        random = np.random.default_rng([self.problem.config.seed, clock.done, 2])
-        return plan_switches(self.problem.engine, self._networks, at, urge, random)
+            return replace(state, switches=None, progress=state.progress + stride)
+        if clock.elapsed % _PLAN_EVERY == 0 or state.progress < start + stride:
+            random = np.random.default_rng([self.problem.config.seed, clock.done, 2])
+            effort = (state.progress - start) / (end - start)
+            switches = plan_switches(self.problem.engine, self._networks, at, effort, random)
+        return replace(
+            state, switches=switches, progress=state.progress + stride * (1 if switches else _HASTE)
+        )
 
     def step(self, at: Configuration, state: NetworkingState, clock: Clock) -> Step[NetworkingState]:
-        melt = min(float(np.interp(state.progress, list(_SCHEDULE), list(_SCHEDULE.values()))), state.hottest)
+        melt = min(
+            float(np.interp(state.progress, [0, *_SCHEDULE], [self.hottest, *_SCHEDULE.values()])),
+            state.hottest,
+        )
         readings, tallies = Readings(), dict[type[Statistic], Tally]()
         readings[Shells], state = self._read_shells(at, state, melt, clock.elapsed)
         assert state.sums
@@ -140,13 +154,10 @@ class Networking(Melting[NetworkingState]):
         loss, gradient, estimates = objective(at, others, readings, biases)
         for each in tallies.values():
             loss, estimates = loss + each.loss, estimates | each.estimates
-        if switches := self._planned(at, state, clock):
-            gradient += self._urging(switches).gradient(at, THERMAL / len(at.positions))
+        if (state := self._mended(at, state, clock)).switches:
+            gradient += self._urging(state.switches).gradient(at, THERMAL / len(at.positions))
         positions, motion = self.moved(at, state.motion, gradient, clock)
-        state = replace(
-            state, motion=motion, progress=state.progress + 1 / self.length(clock), switches=switches
-        )
-        return Step(at.moved(positions), state, loss, estimates)
+        return Step(at.moved(positions), replace(state, motion=motion), loss, estimates)
 
     def describe(self) -> str:
         return f"{self.name}: melted, cooled and mended, if descent leaves the wrong coordination"
