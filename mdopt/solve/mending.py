@@ -24,17 +24,18 @@ from mdopt_kernels.interface import Array, Listing
 # Lengths are in the cutoffs of the coordination.
 REACH = 1.9
 """Partners are sought this far out, which takes in the second shell of them."""
-_BONDED = 1.1  # a warm bond seldom stretches further
+_BONDED = 1.05  # a warm bond seldom stretches further
 _MADE, _BROKEN = 0.85, 1.3  # where the springs come to rest
 _LEAST_STRETCH = 0.2  # keeps a spring that starts near its rest from being stiff
 # The pairs are for the least effort and the most. The switches that come easily go first, as they strain least.
-_URGES = 15.0, 200.0  # in kT per cutoff: the force with which a spring starts
+_URGES = 15.0, 250.0  # in kT per cutoff: the force with which a spring starts
 _SWITCHES = 2, 3  # urged at each end of a path: whole paths at once strain the network more
 _JITTERS = 0.04, 0.3  # as a share of each cost, so that a switch that fails is not tried for ever
 # The costs of a switch, as a guess at the strain that it leaves.
 _PER_GAP = 2.0  # of a new bond, for each cutoff that it has to close
 _PER_BREAK, _PER_SHORTNESS = 0.5, 3.0  # of a lost bond: a stretched one is given up more readily
-_OF_TRIANGLE, _OF_SQUARE = 10.0, 5.0  # of closing a ring of three atoms, or of four; opening one is cheap
+_OF_TRIANGLE = 10.0  # of closing a ring of three atoms; opening one is as much cheaper
+_OF_SQUARE = 12.0, 2.0  # the same for four, by effort: a tight network's last defects may have no other way
 
 
 @stored("switches")
@@ -66,13 +67,17 @@ def plan_switches(
     engine: Engine, networks: Sequence[Network], at: Configuration, effort: float, random: np.random.Generator
 ) -> Switches | None:
     """None if no two defects can cancel. `effort` goes from 0 to 1."""
-    urge, count, jitter = (low * (high / low) ** effort for low, high in (_URGES, _SWITCHES, _JITTERS))
+    urge, count, jitter, of_square = (
+        least * (most / least) ** effort for least, most in (_URGES, _SWITCHES, _JITTERS, _OF_SQUARE)
+    )
     to_host, found = engine.backend.to_host, []
     listing = engine.neighbours(at, REACH * max(each.cutoff for each in networks)).listing()
     listing, positions, types = Listing(*map(to_host, listing)), to_host(at.positions), to_host(at.types)
     for network in networks:
         graph = _graph_of(network, listing, types)
-        paths = _paths(graph, random.lognormal(0, jitter, len(graph.lengths)))
+        if np.count_nonzero(graph.lacking) < 2 or not len(graph.lengths):
+            continue
+        paths = _paths(graph, _costs(graph, of_square) * random.lognormal(0, jitter, len(graph.lengths)))
         rows = np.array([row for path in paths for row in _ends(path, round(count))], np.int64)
         (first, second, vectors), is_bond = (column[rows] for column in graph.pairs), graph.is_bond[rows]
         rests = np.where(is_bond, _BROKEN, _MADE)
@@ -81,8 +86,9 @@ def plan_switches(
         images = np.rint((vectors - positions[second] + positions[first]) @ np.linalg.inv(at.box))
         shifts = np.einsum("mk,kd->md", images, at.box)
         found.append((np.column_stack([first, second]), shifts, rests * network.cutoff, stiffnesses))
-    switches = Switches(*map(np.concatenate, zip(*found, strict=True)))
-    return switches if len(switches.atoms) else None
+    if not any(len(atoms) for atoms, *_ in found):
+        return None
+    return Switches(*map(np.concatenate, zip(*found, strict=True)))
 
 
 def _graph_of(network: Network, listing: Listing, types: np.ndarray) -> _Graph:
@@ -100,7 +106,8 @@ def _graph_of(network: Network, listing: Listing, types: np.ndarray) -> _Graph:
     return _Graph(pairs, lengths[rows[kept]], is_bond[kept], network.counts[types] - bonds)
 
 
-def _costs(graph: _Graph) -> np.ndarray:
+def _costs(graph: _Graph, of_square: float) -> np.ndarray:
+    """(M,) of making or breaking each pair's bond."""
     from scipy import sparse  # slow to import
 
     (first, second, _), lengths, is_bond, lacking = graph
@@ -111,25 +118,22 @@ def _costs(graph: _Graph) -> np.ndarray:
         each.sorted_indices()[first, second] for each in (in_two_steps, in_two_steps @ bonds)
     )
     squares -= is_bond * (degrees[first] + degrees[second] - 1)  # walks that go back on themselves
-    rings = _OF_TRIANGLE * (triangles > 0) + _OF_SQUARE * (squares > 0)
+    rings = _OF_TRIANGLE * (triangles > 0) + of_square * (squares > 0)
     making = _PER_GAP * (lengths - 1) + rings
     breaking = (_PER_BREAK + _PER_SHORTNESS * np.maximum(1 - lengths, 0)) / (1 + rings)
     return np.where(is_bond, breaking, making)
 
 
-def _paths(graph: _Graph, factors: np.ndarray) -> Iterator[list[int]]:
+def _paths(graph: _Graph, costs: np.ndarray) -> Iterator[list[int]]:
     """The rows of the pairs along cheap paths between two defects. No two paths share an atom.
 
-    Each pair's cost is multiplied by its one of the `factors`.
     Node 2n is atom n when it must gain a bond, and 2n + 1 when it must lose one. Trees of paths grow from all
     defects at once. Read backwards a path is one too, so a pair that two trees both wish to switch joins them.
     """
     from scipy.sparse import csgraph, csr_array
 
     (first, second, _), defects = graph.pairs, np.flatnonzero(graph.lacking)
-    if len(defects) < 2 or not len(first):
-        return
-    costs, one, other = _costs(graph) * factors, 2 * first + graph.is_bond, 2 * second + graph.is_bond
+    one, other = 2 * first + graph.is_bond, 2 * second + graph.is_bond
     edges = np.append(one, other).astype(np.int32), (np.append(other, one) ^ 1).astype(np.int32)
     steps = csr_array((np.tile(costs, 2), edges), (2 * len(graph.lacking),) * 2)
     sources = 2 * defects + (graph.lacking[defects] < 0)

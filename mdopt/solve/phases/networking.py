@@ -24,12 +24,20 @@ from mdopt.statistics.base import Reading, Statistic
 from mdopt.statistics.radial import Histogram
 from mdopt.statistics.shells import Shells
 from mdopt.terms.restraints.coordination import Network
-from mdopt.terms.softness import THERMAL
+from mdopt.terms.softness import THERMAL, WARM
 
-_SCHEDULE = {0.55: 0.79, 0.65: 0.67, 0.96: 0.33, 1.0: 0.0}
-"""The `melt` by progress, after the hottest: bonds change only at defects, then only if urged, then not at all."""
-_HOTTEST = {2.4: 1.1, 2.67: 1.15, 4.0: 1.6}
-"""By the mean number of bonds, as a tighter network melts later. In each, about a third of the atoms lack a bond."""
+_FORMED = 0.5  # the progress at which the melt has cooled half of the way to WARM, and a network has formed
+_SCHEDULE = {0.55: 0.79, 0.63: 0.65, 0.96: 0.28, 1.0: 0.0}
+"""The `melt` by progress, once the network has formed: bonds change only at defects, then only if urged, then not at all."""
+_BONDS = 2.4, 2.67, 4.0
+"""The mean number that an atom has, in B₂O₃, SiO₂ and silicon. The next two lie in between for other networks."""
+_HOTTEST = (
+    1.1,
+    1.15,
+    1.6,
+)  # a tighter network melts later; in each, about a third of the atoms then lack a bond
+_DATA_WEIGHTS = 4.0, 4.0, 10.0  # in kT per atom: more would bar changes of partner, and less leave strain
+_COLD_DATA = 5  # times that at the end: any firmer, and the lagging means would overshoot
 _MENDING = 0.55, 0.97  # in progress: any earlier, most defects are passing ones
 _HASTE = 5  # times as fast it goes on while there is nothing to mend
 _PLAN_EVERY = 30  # steps: time enough for a switch
@@ -37,7 +45,6 @@ _ENOUGH, _SHARE_BEYOND = (
     1000,
     0.28,
 )  # it takes no more than these steps and this share of the evaluations left
-_DATA_WEIGHTS = 20 * THERMAL, 4 * THERMAL  # cold and warm: any firmer, and lagging means would overshoot
 _NEAREST = 1.6  # in spacings: the data's force on closer pairs is too stiff to be given in impulses
 _ROUND = 4  # steps, in which each statistic is counted once
 _FORGETTING = _ROUND / 60  # a mean over fewer than 60 steps would resonate with the bonds
@@ -75,7 +82,11 @@ class Networking(Melting[NetworkingState]):
         super().__init__(problem, name)
         self._networks, self._spacing = networks, problem.engine.space.spacing
         bonds = np.sum([each.counts for each in networks], axis=0)[problem.structure.types]
-        self.hottest = float(np.interp(bonds[bonds > 0].mean(), list(_HOTTEST), list(_HOTTEST.values())))
+        self.hottest, weight = (
+            float(np.interp(bonds[bonds > 0].mean(), _BONDS, each)) for each in (_HOTTEST, _DATA_WEIGHTS)
+        )
+        self._data_weights = _COLD_DATA * weight * THERMAL, weight * THERMAL
+        self._schedule = {0.0: self.hottest, _FORMED: (self.hottest + WARM) / 2} | _SCHEDULE
         # Pure functions of the state, which most steps leave as it was.
         self._setting, self._tally = functools.lru_cache(2)(self._set), functools.lru_cache(2)(self._judge)
         self._urging = functools.lru_cache(1)(functools.partial(Urging, problem.engine))
@@ -88,7 +99,7 @@ class Networking(Melting[NetworkingState]):
 
     def _set(self, melt: float) -> _Setting:
         objective = self.objective.melted(melt)
-        return _Setting(objective, self.factors(objective, _DATA_WEIGHTS))
+        return _Setting(objective, self.factors(objective, self._data_weights))
 
     def _judge(self, kind: Any, mean: RunningMean) -> Tally:
         objective, factors = self._setting(mean.melt)
@@ -137,8 +148,7 @@ class Networking(Melting[NetworkingState]):
 
     def step(self, at: Configuration, state: NetworkingState, clock: Clock) -> Step[NetworkingState]:
         melt = min(
-            float(np.interp(state.progress, [0, *_SCHEDULE], [self.hottest, *_SCHEDULE.values()])),
-            state.hottest,
+            float(np.interp(state.progress, *zip(*self._schedule.items(), strict=True))), state.hottest
         )
         readings, tallies = Readings(), dict[type[Statistic], Tally]()
         readings[Shells], state = self._read_shells(at, state, melt, clock.elapsed)

@@ -24,11 +24,8 @@ _IN_NETWORK = (
 _NARROW = (
     2.5  # in spreads: a forming network is kept from angles this far below the mean, as small rings have them
 )
-_PINCHING = (
-    400 * THERMAL,
-    100 * THERMAL,
-    50 * THERMAL,
-)  # per square radian below that: it hardens with the bonds
+_PINCHING = 700 * THERMAL, 300 * THERMAL, 120 * THERMAL
+"""Per square radian below that. It hardens with the bonds."""
 _MET = 1.25  # in spreads: the rms miss that counts as met, as the data widen the angles a little
 _MOST_NEIGHBOURS = 100  # more is no first shell, and their angles would fill the memory
 _BYTES_PER_ANGLE = 180  # measured
