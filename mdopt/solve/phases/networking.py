@@ -28,23 +28,22 @@ from mdopt.terms.softness import THERMAL, WARM
 
 _FORMED = 0.5  # the progress at which the melt has cooled half of the way to WARM, and a network has formed
 _SCHEDULE = {0.55: 0.79, 0.63: 0.65, 0.96: 0.28, 1.0: 0.0}
-"""The `melt` by progress, once the network has formed: bonds change only at defects, then only if urged, then not at all."""
+"""The `melt` by progress from then on: bonds change only at defects, then only if urged, then not at all."""
 _BONDS = 2.4, 2.67, 4.0
-"""The mean number that an atom has, in B₂O₃, SiO₂ and silicon. The next two lie in between for other networks."""
+"""The mean number that an atom has in B₂O₃, SiO₂ and silicon. For other networks the next three are interpolated."""
 _HOTTEST = (
     1.1,
     1.15,
     1.6,
 )  # a tighter network melts later; in each, about a third of the atoms then lack a bond
 _DATA_WEIGHTS = 4.0, 4.0, 10.0  # in kT per atom: more would bar changes of partner, and less leave strain
+_SHARES = 0.28, 0.28, 0.7  # of the evaluations that are left: a tight network sheds its strain slowly
+_MORE_STEPS = 1000  # beyond that share, as even a small budget must form a network
+_FOR_DESCENT = 600  # evaluations that it leaves, or half if that is less
 _COLD_DATA = 5  # times that at the end: any firmer, and the lagging means would overshoot
 _MENDING = 0.55, 0.97  # in progress: any earlier, most defects are passing ones
 _HASTE = 5  # times as fast it goes on while there is nothing to mend
 _PLAN_EVERY = 30  # steps: time enough for a switch
-_ENOUGH, _SHARE_BEYOND = (
-    1000,
-    0.28,
-)  # it takes no more than these steps and this share of the evaluations left
 _NEAREST = 1.6  # in spacings: the data's force on closer pairs is too stiff to be given in impulses
 _ROUND = 4  # steps, in which each statistic is counted once
 _FORGETTING = _ROUND / 60  # a mean over fewer than 60 steps would resonate with the bonds
@@ -82,8 +81,9 @@ class Networking(Melting[NetworkingState]):
         super().__init__(problem, name)
         self._networks, self._spacing = networks, problem.engine.space.spacing
         bonds = np.sum([each.counts for each in networks], axis=0)[problem.structure.types]
-        self.hottest, weight = (
-            float(np.interp(bonds[bonds > 0].mean(), _BONDS, each)) for each in (_HOTTEST, _DATA_WEIGHTS)
+        self.hottest, weight, self._share = (
+            float(np.interp(bonds[bonds > 0].mean(), _BONDS, each))
+            for each in (_HOTTEST, _DATA_WEIGHTS, _SHARES)
         )
         self._data_weights = _COLD_DATA * weight * THERMAL, weight * THERMAL
         self._schedule = {0.0: self.hottest, _FORMED: (self.hottest + WARM) / 2} | _SCHEDULE
@@ -95,7 +95,8 @@ class Networking(Melting[NetworkingState]):
         return NetworkingState(hottest, motion)
 
     def length(self, clock: Clock) -> float:
-        return min(super().length(clock), _ENOUGH + _SHARE_BEYOND * (clock.budget - clock.start))
+        left = clock.budget - clock.start
+        return min(_MORE_STEPS + self._share * left, max(left - _FOR_DESCENT, super().length(clock)))
 
     def _set(self, melt: float) -> _Setting:
         objective = self.objective.melted(melt)
@@ -147,9 +148,8 @@ class Networking(Melting[NetworkingState]):
         )
 
     def step(self, at: Configuration, state: NetworkingState, clock: Clock) -> Step[NetworkingState]:
-        melt = min(
-            float(np.interp(state.progress, *zip(*self._schedule.items(), strict=True))), state.hottest
-        )
+        melt = float(np.interp(state.progress, list(self._schedule), list(self._schedule.values())))
+        melt = min(melt, state.hottest)
         readings, tallies = Readings(), dict[type[Statistic], Tally]()
         readings[Shells], state = self._read_shells(at, state, melt, clock.elapsed)
         assert state.sums
