@@ -67,6 +67,6 @@ def leg(problem: Problem) -> list[Phase]:
         if blur < MELT.blur / 2 and not problem.steering.tempers
     ]
     networks = networks_of(problem.restraints, len(structure.names))
-    is_network = networks and config.is_steered and not structure.molecules
+    is_network = networks and config.is_steered and not (structure.molecules or structure.space.is_open)
     first = Networking(problem, "anneal", networks) if is_network else Annealing(problem, "anneal")
     return [first, *descent.stages(problem, "settle", finer)]

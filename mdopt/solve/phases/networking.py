@@ -31,11 +31,7 @@ _SCHEDULE = {0.55: 0.79, 0.63: 0.65, 0.96: 0.28, 1.0: 0.0}
 """The `melt` by progress from then on: bonds change only at defects, then only if urged, then not at all."""
 _BONDS = 2.4, 2.67, 4.0
 """The mean number that an atom has in B₂O₃, SiO₂ and silicon. For other networks the next three are interpolated."""
-_HOTTEST = (
-    1.1,
-    1.15,
-    1.6,
-)  # a tighter network melts later; in each, about a third of the atoms then lack a bond
+_HOTTEST = 1.1, 1.15, 1.6  # a tighter network melts later; about a third of the atoms then lack a bond
 _DATA_WEIGHTS = 4.0, 4.0, 10.0  # in kT per atom: more would bar changes of partner, and less leave strain
 _SHARES = 0.28, 0.28, 0.7  # of the evaluations that are left: a tight network sheds its strain slowly
 _MORE_STEPS = 1000  # beyond that share, as even a small budget must form a network
