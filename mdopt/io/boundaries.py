@@ -16,9 +16,7 @@ log = logging.getLogger(__name__)
 NO_BOX = "none"
 """As a `box`, it drops the file's."""
 _NEIGHBOURS = 16  # that give a particle's density: beyond a first shell, and yet within a small cluster
-_EXCLUDED = (
-    1.5  # with it, the volume within the k-th neighbour of a packing is (k + this − ½) / density on average
-)
+_EXCLUDED = 1.5  # a packing's first K neighbours lie within (K/2 + this) / density, on average
 _INTERIOR = 0.25  # the quantile of the particles' volumes that stands for the interior
 _SAMPLED = 5000  # particles, which give that to a fraction of a per cent
 _VACUUM = 1.2  # in spacings: no sample that fills its box leaves so wide a gap across it

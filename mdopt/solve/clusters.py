@@ -18,17 +18,12 @@ from mdopt.terms.priors.cluster import Cohesion, KeptBonds, Mooring
 from mdopt.terms.softness import BLURS, Softness
 from mdopt.terms.targets.core import Core
 
-_MOST_STRAIN, _SCAN = (
-    0.08,
-    9,
-)  # of the start's lengths: beyond it, it is another structure; and the first trials
+_MOST_STRAIN = 0.08  # of the start's lengths: beyond it, it is another structure
+_SCAN = 9  # trials of the expansion at each blur
 _STRAIN_TOLERANCE = 1e-5  # far below what any measured curve can tell
 _LINK, _RANDOM_LINK = 1.2, 1.3  # times the start's longest link, or in spacings: a longer one is no bond
 _APART = 1.15  # in links: pieces that the prior has only let stretch are not that far apart
-_LIKE_CORE, _UNLIKE_CORE = (
-    0.85,
-    0.72,
-)  # of the sum of the covalent radii: double bonds, and a metal's to oxygen, are longer
+_CORE = 0.72  # of the sum of the covalent radii: even triple bonds, and a metal's to oxygen, are longer
 _MANY_PRESSED = 0.25  # of the particles: flawed data press fewer against the prior's wall
 _NEAR_DATA = 0.35  # as Rw: a model of the right particle does better
 
@@ -65,17 +60,19 @@ class Cluster:
             self.is_near_data = self.from_file and all(
                 each.rw < _NEAR_DATA for each in assess(self.start).targets.values()
             )
-            self.whole += [] if self.is_near_data else self._cores()
+            if not (self.is_near_data and self._link):  # or else its bonds keep it from overlapping
+                self.whole += self.cores()
             self.start = replace(self.start, home=self.start.positions if self.from_file else None)
         demands.guides += [*self.whole, *self.keeping]
 
-    def _cores(self) -> list[Core]:
+    def cores(self, alike: float = _CORE) -> list[Core]:
+        """For atoms whose data show none. That of two of one species is this share of their covalent diameter."""
         engine, structure = self._demands.engine, self._demands.engine.structure
         if not is_matter(structure) or self._demands.cores:
             return []
         radii = np.nan_to_num(covalent_radii(structure.names, structure.length_unit))
         high, low = np.tril_indices(len(radii))
-        cores = np.where(high == low, _LIKE_CORE, _UNLIKE_CORE) * (radii[high] + radii[low])
+        cores = np.where(high == low, alike, _CORE) * (radii[high] + radii[low])
         cores = cores if engine.channels > 1 else cores.min(keepdims=True)
         return [Core(cores, structure, True)] if cores.any() else []
 

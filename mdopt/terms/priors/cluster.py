@@ -29,10 +29,8 @@ _BOND = Well(0.1, -0.075, 0.09, 0.004)
 """For the strain of a bond. Few in a hot solid pass these limits, and a bond stretches more easily than it shrinks."""
 _CONTACT = Well(math.inf, low=0.0, give=0.004)
 """For a pair that is no bond, over its wall."""
-_NO_BOND, _SQUEEZED = (
-    1.4,
-    0.92,
-)  # that wall: in bonds, or as a share of the pair's own distance if that is less
+_NO_BOND = 1.4  # in bonds: that wall
+_SQUEEZED = 0.92  # of the pair's own distance: the wall if that is less
 _SHIFT = Well(0.3, high=0.16, give=0.008)
 """For a shift in spacings. The limit is about Lindemann's, at which a solid melts."""
 _LOOSE_SHIFT = Well(0.1)

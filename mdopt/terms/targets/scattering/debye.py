@@ -6,7 +6,6 @@ A curve in r is its transform from q_min to q_max. In a box the uniform pairs ar
 out. A large cluster's far pairs exert no force: they are a background, which is counted at a configuration's anchor.
 """
 
-import logging
 import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -29,15 +28,11 @@ from mdopt.terms.targets.scattering.models import EXACT_PHASE, FIT_PHASE, Waves,
 from mdopt.terms.targets.scattering.parameters import Response, Seen, Trial, least_squares
 from mdopt.terms.targets.scattering.widths import Widths
 
-log = logging.getLogger(__name__)
-
 _GROWTH, _ROOM = 1.2, 2.0  # a cluster may grow by this factor and this many spacings before it loses a pair
 _FULL, _FADING = 0.25, 0.5  # in spacings beyond the last row: pairs count in full, and then fade out
 _BOX_MARGINS = 2  # times those at least, in a box, where no background makes up for them
-_FEWEST_SPLIT, _NEAR_SHARE = (
-    3000,
-    0.55,
-)  # particles, and a range over the diameter: then half the pairs are far
+_FEWEST_SPLIT = 3000  # particles: the pairs of fewer cost less than the rest of a step
+_NEAR_SHARE = 0.55  # of the diameter: half of a ball's pairs are further apart
 _WIDEST_CELL = 0.02  # in spacings: a curve at low Q alone needs no finer cells, but δ₂ / r² does
 _NEAREST = 1e-3  # over the highest Q: sin(Qr)/(Qr) is 1 by then
 _ROUNDS, _SETTLED = 30, 1e-9  # of Gauss–Newton steps, which end when the loss gains less than this share
@@ -121,9 +116,14 @@ class Debye:
     @property
     def remark(self) -> str:
         """What the user should be told of the far pairs."""
+        count = self._engine.structure.count
         if not self._has_far_pairs:
-            return ""
-        how = "all of them" if self._engine.structure.count <= MOST_COUNTED else "a random share of them"
+            is_slow = self._engine.structure.is_cluster and count > MOST_COUNTED
+            return (
+                f"all {count**2 / 2:.0e} pairs are counted, which is slow; `r_max` would spare the far ones"
+                * is_slow
+            )
+        how = "all of them" if count <= MOST_COUNTED else "a random share of them"
         return f"pairs beyond {self.reach:.4g} exert no force, and enter as a background counted from {how}"
 
     def _presence(self, r: np.ndarray) -> np.ndarray:
