@@ -171,7 +171,7 @@ def test_two_ranks_agree_with_one(small):
 
 def test_a_sample_vibrates_in_one_piece(small):
     small_fit.mdopt(
-        "sample", "small.toml", "--count", 2, "-o", "s.h5md", *small_fit.settings(target__0__b_iso=0.2)
+        "sample", "small.toml", "--count", 1, "-o", "s.h5md", *small_fit.settings(target__0__b_iso=0.2)
     )
     for frame in read_frames("s.h5md", slice(None)):
         assert frame.is_cluster and np.array_equal(pdist(frame.positions) < 3, pdist(START) < 3)

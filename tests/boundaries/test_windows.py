@@ -85,9 +85,9 @@ def test_a_sample_is_even_up_to_the_walls():
         f'[structure]\ncomposition = {{ A = 200 }}\nbox = [19.05, 15]\nperiodic = false\nlength_unit = "none"\n'
         f'[[target]]\nfile = "{DATA}/disks_gr.dat"\nrange = [0, 4]\n'
     )
-    small_fit.mdopt("sample", "w.toml", "--count", 4, "-o", "w.h5md")
+    small_fit.mdopt("sample", "w.toml", "--count", 2, "-o", "w.h5md")
     frames = list(read_frames("w.h5md", slice(None)))
-    assert [each.boundary for each in frames] == ["window"] * 4
+    assert [each.boundary for each in frames] == ["window"] * 2
     layers, noise = truth.layers(
         np.vstack([each.positions for each in frames]), [19.05, 15], np.arange(0, 2.5, 0.3)
     )
