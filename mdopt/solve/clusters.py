@@ -24,6 +24,7 @@ _STRAIN_TOLERANCE = 1e-5  # far below what any measured curve can tell
 _LINK, _RANDOM_LINK = 1.2, 1.3  # times the start's longest link, or in spacings: a longer one is no bond
 _APART = 1.15  # in links: pieces that the prior has only let stretch are not that far apart
 _CORE = 0.72  # of the sum of the covalent radii: even triple bonds, and a metal's to oxygen, are longer
+_WIDE_CORE = 0.85  # the same for like atoms in disorder, which would otherwise hide below the first row
 _MANY_PRESSED = 0.25  # of the particles: flawed data press fewer against the prior's wall
 _NEAR_DATA = 0.35  # as Rw: a model of the right particle does better
 
@@ -61,18 +62,18 @@ class Cluster:
                 each.rw < _NEAR_DATA for each in assess(self.start).targets.values()
             )
             if not (self.is_near_data and self._link):  # or else its bonds keep it from overlapping
-                self.whole += self.cores()
+                self.whole += self.cores(wide=not self.from_file)
             self.start = replace(self.start, home=self.start.positions if self.from_file else None)
         demands.guides += [*self.whole, *self.keeping]
 
-    def cores(self, alike: float = _CORE) -> list[Core]:
-        """For atoms whose data show none. That of two of one species is this share of their covalent diameter."""
+    def cores(self, wide: bool) -> list[Core]:
+        """For atoms whose data show none. `wide` ones leave no room for a triple bond."""
         engine, structure = self._demands.engine, self._demands.engine.structure
         if not is_matter(structure) or self._demands.cores:
             return []
         radii = np.nan_to_num(covalent_radii(structure.names, structure.length_unit))
         high, low = np.tril_indices(len(radii))
-        cores = np.where(high == low, alike, _CORE) * (radii[high] + radii[low])
+        cores = np.where(wide & (high == low), _WIDE_CORE, _CORE) * (radii[high] + radii[low])
         cores = cores if engine.channels > 1 else cores.min(keepdims=True)
         return [Core(cores, structure, True)] if cores.any() else []
 

@@ -25,7 +25,6 @@ from mdopt.terms.softness import THERMAL, Softness
 
 _BLUR = 0.05  # in spacings: pairs can pass from one peak to the next, and the peaks stay apart
 _CONTRAST = 0.45  # so low that no disorder can make up for it
-_CORE = 0.85  # of a covalent diameter: nearer than a double bond, pairs would hide below the first row
 _LONGEST = 10_000  # evaluations in all: more would gain nothing
 _KICK, _DAMPING = 0.55, 0.02  # as in tempering
 
@@ -61,7 +60,7 @@ class Ordering(Phase[OrderingState]):
     def objective(self) -> Objective:
         demands = self.problem.demands
         guides = [each for each in demands.guides if each not in self._cluster.keeping]
-        guides += self._cluster.cores(_CORE)
+        guides += self._cluster.cores(wide=True)
         softness = Softness(_BLUR, thermal=True, contrast=_CONTRAST, remote=self._cooling.remote)
         return Objective(
             demands.engine, [*demands.terms, *guides, Mooring(demands.engine, loose=True)], softness
