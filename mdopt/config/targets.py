@@ -34,10 +34,11 @@ MODEL_KEYS = (
     "q_damp", "r_max",
 )  # fmt: skip
 """The keys that say how an experiment turns pairs into a curve."""
-_NO_HEADER = "q_min", "q_broad", "b_iso", "delta2"  # more of them, which are never taken from a header
+OWN_HEADER_KEYS = "q_min", "q_broad", "b_iso", "delta2"
+"""More such keys, which only the header of a table from `mdopt measure` supplies."""
 _NOT_FOR_BRAGG = (
     "columns", "pair", "smoothing", "normalisation", "q_max", "window", "q_damp", "r_max", "offset", "bins",
-    "covariance", *_NO_HEADER,
+    "covariance", *OWN_HEADER_KEYS,
 )  # fmt: skip
 
 
@@ -123,7 +124,7 @@ class TargetConfig(Section):
     @property
     def is_plain(self) -> bool:
         """Whether it is a histogram of pairs, with nothing of an experiment in it."""
-        keys = (*MODEL_KEYS, *_NO_HEADER, "scale", "offset")
+        keys = (*MODEL_KEYS, *OWN_HEADER_KEYS, "scale", "offset")
         return self.kind in ("g(r)", "xi(r)", "wp(rp)") and all(
             getattr(self, key) in (None, "none") for key in keys
         )
@@ -131,7 +132,7 @@ class TargetConfig(Section):
     @model_validator(mode="after")
     def _keys_suit_the_kind(self) -> Self:
         if self.on_waves or self.is_sighted:
-            keys = (*MODEL_KEYS, *_NO_HEADER, "scale", "offset", "smoothing")
+            keys = (*MODEL_KEYS, *OWN_HEADER_KEYS, "scale", "offset", "smoothing")
             unused = [key for key in keys if getattr(self, key) not in (None, "none")]
             if unused := unused + ["intramolecular"] * (not self.intramolecular):
                 raise ValueError(

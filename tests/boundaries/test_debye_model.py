@@ -90,6 +90,16 @@ def test_a_measured_g_keeps_its_density_as_a_target():
     assert problem.assess(problem.engine.start()).targets["t"].rw < 1e-9
 
 
+@pytest.mark.parametrize(("unit", "factor"), [("Angstrom", 1), ("nm", 0.1)])
+def test_a_measured_curve_keeps_its_band_and_widths_as_a_target(unit, factor):
+    keys = {"periodic": "false", "q_min": 0.8, "q_max": 15} | WIDTHS
+    _, table = measure(Atoms(SPECIES, POSITIONS), "0:12:120", "G(r)", "pdfgui", **keys)
+    Path("g.dat").write_text(table)
+    structure = {"positions": factor * POSITIONS, "species": SPECIES, "periodic": False, "length_unit": unit}
+    problem = mdopt.load({"structure": structure, "target": [PDF | {"file": "g.dat"}]})
+    assert problem.assess(problem.engine.start()).targets["g"].rw < 1e-4
+
+
 @pytest.mark.parametrize("in_q", [False, True])
 def test_fitted_widths_are_found_and_the_gradient_passes(backend, in_q):
     if in_q:

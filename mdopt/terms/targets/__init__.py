@@ -23,7 +23,7 @@ def needs_species(config: TargetConfig) -> bool:
     ):
         return True  # a header may name a radiation
     is_table = config.bins is None and not is_map(config.file)
-    return is_table and bool({"pair", "radiation"} & set(stated_by(config)))
+    return is_table and bool({"pair", "radiation", "b_iso"} & set(stated_by(config)))
 
 
 def build_targets(configs: Sequence[TargetConfig], engine: Engine) -> list[Target]:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from pydantic import ValidationError
 
-from mdopt.config.targets import MODEL_KEYS, TargetConfig
+from mdopt.config.targets import MODEL_KEYS, OWN_HEADER_KEYS, TargetConfig
 from mdopt.errors import InputError
 from mdopt.io.curves import Curve
 from mdopt.io.species import is_element
@@ -29,7 +29,10 @@ _LONGEST_IN_SPACINGS = 10  # for particles that are no atoms: about as many as t
 _HIGHEST_Q_MAX = 50.0
 """In 1/Å."""
 _ENDLESS_Q = 200.0  # over the spacing: even zero-point motion leaves nothing there
-_POWERS = {"q_max": -1, "q_damp": -1, "r_max": 1, "pi_max": 1, "number_density": -3}
+_POWERS = {
+    "q_min": -1, "q_max": -1, "q_damp": -1, "q_broad": -1, "b_iso": 2, "delta2": 2, "r_max": 1, "pi_max": 1,
+    "number_density": -3,
+}  # fmt: skip
 """Of length, in each key's unit."""
 _HEADER_KEYS = (
     "kind",
@@ -40,6 +43,7 @@ _HEADER_KEYS = (
     "line_of_sight",
     "number_density",
     *MODEL_KEYS,
+    *OWN_HEADER_KEYS,
 )
 
 
@@ -89,17 +93,24 @@ def with_header(
         idle.add("pair")
     idle.add("r_max" if structure.is_cluster else "number_density")
     taken = {
-        key: value * factor ** powers[key] if key in _POWERS else value
+        key: _scaled(value, factor ** powers[key]) if key in _POWERS else value
         for key, value in stated.items()
         if key not in idle and getattr(config, key) is None
     }
     if taken.get("r_max", 0) > default_r_max(structure):  # it bounds what the data hold, and no more
         del taken["r_max"]
     if taken:
-        shown = {key: f"{value:.6g}" if key in _POWERS else value for key, value in taken.items()}
+        shown = {key: f"{value:.6g}" if isinstance(value, float) else value for key, value in taken.items()}
         listed = ", ".join(f"{key} = {value}" for key, value in shown.items())
         log.info("%s: from its header, %s", config.file, listed)
     return config.model_copy(update=taken)
+
+
+def _scaled(value: Any, factor: float) -> Any:
+    """A number, or one for each species; "fit" stays."""
+    if isinstance(value, dict):
+        return {name: _scaled(each, factor) for name, each in value.items()}
+    return value if value == "fit" else value * factor
 
 
 def check_settings(config: TargetConfig, curve: Curve, structure: Structure) -> None:
