@@ -1,3 +1,4 @@
+import shlex
 import subprocess
 import sys
 
@@ -25,6 +26,13 @@ def test_the_liquids_reach_their_tolerance(tmp_path, name, reach):
     problem, g = mdopt.load(tmp_path / f"{name}.toml"), np.loadtxt(tmp_path / f"{name}_gr.dat")[:, 1]
     found = exact_g(mdopt.fit(problem).positions, problem.box[0, 0], np.linspace(0, reach, len(g) + 1))
     assert rw(found, g) < problem.config.fit.tolerance
+
+
+@pytest.mark.parametrize(("name", "command"), [("argon", ["fit"]), ("potential", ["sample", "--count", "5"])])
+def test_the_suggested_command_can_be_pasted(tmp_path, name, command):
+    folder = tmp_path / "a folder"
+    suggested = small_fit.mdopt("example", name, folder).stderr.removeprefix("Run it with: ")
+    assert shlex.split(suggested) == ["mdopt", *command, str(folder / f"{name}.toml")]
 
 
 def test_an_edited_example_is_not_overwritten(tmp_path):

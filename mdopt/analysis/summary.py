@@ -82,7 +82,9 @@ def summarise_fit(
     unset = "tolerance 0: it asks for the whole budget" if goal.tolerance == 0 else "tolerance: none was set"
     lines.append(f"{' and '.join(asked)}: {reached}" if asked else unset)
     if reason:
-        lines.append(f"stopped after {evaluations:,} evaluations: {_REASONS[reason]}")
+        lines.append(
+            f"stopped after {evaluations:,} evaluation{'s' * (evaluations != 1)}: {_REASONS[reason]}"
+        )
     return "\n".join(lines + _warnings(assessment))
 
 

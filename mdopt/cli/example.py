@@ -24,4 +24,4 @@ def command(name: str | None, folder: Path) -> None:
     else:
         config = examples.copy(name, folder)
         click.echo(config)
-        click.echo(f"Run it with: mdopt fit {config}", err=True)
+        click.echo(f"Run it with: {examples.command_for(config)}", err=True)

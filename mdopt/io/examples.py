@@ -1,6 +1,7 @@
 """The examples that ship with mdopt: a config in configs/ each, and the files in data/ that it names."""
 
 import re
+import shlex
 from pathlib import Path
 
 from mdopt.errors import InputError
@@ -19,6 +20,12 @@ def descriptions() -> dict[str, str]:
     """Each example's name, with the first line of its config."""
     configs = sorted((_root() / "configs").glob("*.toml"))
     return {config.stem: config.read_text("utf-8").splitlines()[0].lstrip("# ") for config in configs}
+
+
+def command_for(config: Path) -> str:
+    """What to type to run a copied example: the command that its description quotes, or else a fit."""
+    quoted = re.search(r"`(mdopt [^`]+)`", descriptions()[config.stem])
+    return f"{quoted[1] if quoted else 'mdopt fit'} {shlex.quote(str(config))}"
 
 
 def copy(name: str, folder: Path) -> Path:

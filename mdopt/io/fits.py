@@ -28,7 +28,7 @@ def _astropy(path: Path) -> Any:
         from astropy.io import fits
     except ImportError:
         raise InputError(
-            f"{path}: FITS needs astropy. Install it with `pip install 'mdopt-fit[fits]'`."
+            f'{path}: FITS needs astropy. In the mdopt checkout, run `pip install ".[fits]"`.'
         ) from None
     return fits
 

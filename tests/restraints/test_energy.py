@@ -17,6 +17,10 @@ from ase.calculators.emt import EMT
 def nothing():
     return 3
 
+class Lacking(EMT):
+    def calculate(self, *arguments):
+        import no_such_engine
+
 class Tiring(EMT):
     calls = 0
 
@@ -92,6 +96,7 @@ def test_a_hybrid_fit_from_a_random_start_has_the_lower_energy(tmp_path):
         ({}, {"use": "model.py:nothing"}, "returned a int. Return an ASE calculator"),
         ({}, {"use": "model.py:nothing", "colour": 1}, "raised TypeError.*keys other than"),
         ({}, {"use": "model.py:absent"}, "absent"),
+        ({}, {"use": "model.py:Lacking"}, "no_such_engine.*Install the package"),
         ({}, {"temperature": 0}, "temperature"),
         ({"composition": {"U": 4}}, {}, "Check that it handles these elements"),
         ({"composition": {"A": 4}}, {}, "needs elements, and 'A' is none"),

@@ -78,10 +78,13 @@ class Energy(ArrayRestraint):
             energy = float(self._atoms.get_potential_energy(force_consistent=self._free))
             return energy, forces * -self._angstroms
         except FAILURES as error:
-            raise RunError(
-                f"{self._label} raised {describe_failure(error)}. Check that it handles these elements and "
-                "distances; a `min_distance` and a start without overlaps may help."
-            ) from error
+            remedy = (
+                "Install the package that it needs."
+                if isinstance(error, ImportError)
+                else "Check that it handles these elements and distances; a `min_distance` and a start "
+                "without overlaps may help."
+            )
+            raise RunError(f"{self._label} raised {describe_failure(error)}. {remedy}") from error
 
     def score(self, near: Surroundings, softness: Softness) -> Score:
         energy, gradient = self._calculate(self._backend.to_host(near.at.positions))
