@@ -13,6 +13,11 @@ CatalogueRole = Literal["x", "y", "z", "position", "weight", "species", "frame"]
 """What a column of a catalogue may hold."""
 
 
+def check_no_box(box: Box | None, periodic: bool | None) -> None:
+    if box == "none" and periodic:
+        raise ValueError('`box = "none"` makes an isolated cluster, so leave out `periodic = true`')
+
+
 class StructureConfig(Section):
     file: File | Annotated[list[File], Field(min_length=1)] | None = None
     frame: Integer = -1
@@ -45,8 +50,7 @@ class StructureConfig(Section):
             for key in ("box", "number_density", "mass_density")
             if getattr(self, key) not in (None, "none")
         ]
-        if self.box == "none" and self.periodic:
-            raise ValueError('`box = "none"` makes an isolated cluster, so leave out `periodic = true`')
+        check_no_box(self.box, self.periodic)
         if self.file is None and not (self.composition or self.molecules):
             raise ValueError("give a `file`, or a `composition` or `molecules` for a random start")
         if self.file is not None and self.composition:

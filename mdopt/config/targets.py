@@ -20,7 +20,7 @@ from mdopt.config.fields import (
     Species,
 )
 from mdopt.config.kinds import KINDS
-from mdopt.config.structure import CatalogueRole, Density
+from mdopt.config.structure import CatalogueRole, Density, check_no_box
 
 Isotope = Count | dict[Count, NotNegative]
 """A mass number, or the fraction of each."""
@@ -143,6 +143,7 @@ class TargetConfig(Section):
             unused := [key for key in _NOT_FOR_BRAGG if getattr(self, key) is not None]
         ):
             raise ValueError(f"`{unused[0]}` is not for Bragg intensities; leave it out")
+        check_no_box(self.box, self.periodic)
         if self.delta2 is not None and self.b_iso is None:
             raise ValueError(
                 '`delta2` narrows the widths that `b_iso` gives; set `b_iso` to a number or "fit"'
@@ -166,7 +167,11 @@ class TargetConfig(Section):
             ("q_min", not self.in_q, "curves in r; `range` limits one in Q"),
             ("d_min", self.kind == "bragg", 'kind = "bragg"'),
             ("window", not self.in_q, "curves in r"),
-            ("r_max", self.in_q or self.q_max, "curves in Q; `range` limits one in r"),
+            (
+                "r_max",
+                self.in_q or self.q_max,
+                "curves in Q, and a cluster's with `q_max`; `range` limits one in r",
+            ),
             (
                 "number_density",
                 self.kind in ("g(r)", "xi(r)") or (self.kind, self.convention) == ("G(r)", "keen"),

@@ -52,7 +52,8 @@ def write(structure: Structure, path: Path) -> bytes:
     """Positions are wrapped into the box, in single precision, and image flags say where they were."""
     check_words(structure.names, path, "[ -~]+")
     box, rotation = upright(structure.box)
-    positions, box = in_space(structure.positions @ rotation, box)
+    middle = box.sum(axis=0) / 2 * structure.space.is_open  # no image can stand in for an open structure
+    positions, box = in_space(structure.positions @ rotation - middle, box)
     (a, _, _), (xy, b, _), (xz, yz, c) = box
     snapshot = gsd.hoomd.Frame()
     snapshot.configuration.box = np.array([a, b, c, xy / b, xz / (c or 1), yz / (c or 1)], np.float32)

@@ -81,6 +81,15 @@ def test_a_cell_around_a_vacuum_is_no_window_and_a_wrapped_cluster_is_joined():
     assert structure_of(atoms=filled, box="none").is_cluster
 
 
+@pytest.mark.parametrize("name", ["a.data", "a.gsd"])
+@pytest.mark.parametrize("sides", [[9, 8], [9, 8, 7]])
+def test_a_window_keeps_its_corner_in_a_format_with_an_origin(name, sides):
+    points = np.random.default_rng(0).random((80, len(sides))) * sides
+    write_structure(name, structure_of(positions=points, species="Ar", box=sides, periodic=False))
+    back = read_structure(name, periodic=False)
+    assert back.boundary == "window" and back.positions == pytest.approx(points, abs=1e-5)
+
+
 def test_a_window_begins_at_its_files_corner():
     points = np.random.default_rng(0).random((60, 3)) * 10
     rows = "".join(f"{k} 1 {x - 4} {y + 2} {z}\n" for k, (x, y, z) in enumerate(points, 1))
@@ -125,6 +134,7 @@ PDF = G | {"kind": "G(r)", "convention": "pdfgui", "radiation": "neutron", "q_ma
         (CLUSTER | {"number_density": 0.1}, G, "keeps its own density"),
         (CLUSTER | {"positions": np.zeros((2, 3)), "species": "Ni"}, G, "two or more places"),
         (CLUSTER | {"periodic": True, "box": "none"}, G, "leave out `periodic = true`"),
+        (CLUSTER, {"positions": POSITIONS, "box": "none", "periodic": True, "bins": "0:5:10"}, "leave out"),
         (CLUSTER, PDF | {"delta2": 1}, "set `b_iso`"),
         (CLUSTER, PDF | {"b_iso": {"Ni": 1}}, "no value for Cu"),
         (CLUSTER, PDF | {"b_iso": 1e5}, "Give B = 8π²U"),
