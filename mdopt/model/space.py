@@ -33,8 +33,10 @@ def enclosing_box(positions: Any, cutoff: float) -> np.ndarray:
 
     The kernels know only periodic boxes, so this is how they search open ones.
     """
-    columns = [positions[:, axis] for axis in range(positions.shape[1])]
-    spans = np.array([float(each.max() - each.min()) if len(each) else 0.0 for each in columns])
+    spans = np.zeros(positions.shape[1])
+    if len(positions):
+        axes = positions.T.copy()  # both devices reduce far faster along a row
+        spans[:] = (axes.max(axis=1) - axes.min(axis=1)).tolist()
     if not np.isfinite(spans).all():
         raise FloatingPointError("a coordinate is not finite")
     return np.diag(2 ** (np.ceil(_SIZES * np.log2(spans + _CLEARANCE * cutoff)) / _SIZES))

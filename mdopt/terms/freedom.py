@@ -54,16 +54,17 @@ class Freedom:
         """The nearest allowed positions."""
         if self.limited:
             positions = self._backend.confine(self.limits, positions)
-        return positions if self._sides is None else np.minimum(np.maximum(positions, 0.0), self._sides)
+        return self._inside(positions)
+
+    def _inside(self, positions: Array) -> Array:
+        return positions if self._sides is None else self._backend.xp.clip(positions, 0.0, self._sides)
 
     def reflected(self, positions: Array, velocities: Array) -> tuple[Array, Array]:
         """Of moving particles, some of which may have crossed a window's wall."""
         if self._sides is None:
             return positions, velocities
-        beyond = positions - np.minimum(np.maximum(positions, 0.0), self._sides)
-        return self.confine(positions - 2 * beyond), self._backend.xp.where(
-            beyond != 0, -velocities, velocities
-        )
+        beyond, where = positions - self._inside(positions), self._backend.xp.where
+        return self.confine(positions - 2 * beyond), where(beyond != 0, -velocities, velocities)
 
     def usable(self, gradient: Array, positions: Array) -> Array:
         """The gradient without the parts that no allowed move can follow."""
@@ -71,8 +72,8 @@ class Freedom:
             gradient = self._backend.usable(self.limits, gradient, positions)
         if self._sides is None:
             return gradient
-        blocked = ((positions <= 0) & (gradient > 0)) | ((positions >= self._sides) & (gradient < 0))
-        return self._backend.xp.where(blocked, 0.0, gradient)
+        where = self._backend.xp.where
+        return where(where(gradient > 0, positions <= 0, positions >= self._sides), 0.0, gradient)
 
     def taut_share(self, positions: Array) -> float:
         """Of the particles: those at the end of their tether."""

@@ -28,6 +28,8 @@ SMALL = {
     "nickel": ["structure.repeat=[3,3,3]", "target.0.range=[1.5,5]"],
     "dry_ice": ["structure.repeat=[2,2,2]", "target.0.range=[1,5]"],
     "alloy": ["structure.repeat=[3,3,3]", "target.0.range=[1.5,5]"],
+    "colloids": ["structure.composition={A=100}", "structure.box=[28,21]"],
+    "nanoparticle": ["structure.refine_box=false", "target.0.b_iso=0.8", "target.0.delta2=0"],
     "methanol": ['structure.molecules={"../data/methanol.xyz"=20}'],
 }
 HELD = 'restraint=[{kind="tether",max_displacement=2},{kind="fixed",indices=[0]},{kind="min_distance",distance=3}]'
@@ -127,6 +129,19 @@ def test_a_step_of_a_crystal(example, overrides, limits):
     run = Fit(load(example, *overrides))
     assert_within(THERMAL, steps_of(run, "vibrate", _LESSON - 1))
     assert_within(limits, steps_of(run, "final", 2))
+
+
+@pytest.mark.parametrize(
+    ("example", "overrides", "phase", "limits"),
+    [
+        ("nanoparticle", ["prior.use=none"], "final", DESCENT),
+        ("nanoparticle", [], "refine", (115, 8)),
+        ("colloids", [], "final", (42, 5)),
+    ],
+)
+def test_a_step_with_open_boundaries(example, overrides, phase, limits):
+    """Their priors and walls are array operations, so the last two are the manual's figures."""
+    assert_within(limits, steps_of(Fit(load(example, *overrides)), phase, 3))
 
 
 def test_the_steps_that_swap_species_or_change_the_box():

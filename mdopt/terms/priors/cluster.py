@@ -1,6 +1,7 @@
 """What is known of a cluster before the data, in kT: it is one piece, and it keeps the shape that it has."""
 
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from mdopt.model.configuration import Configuration
@@ -37,20 +38,26 @@ _LOOSE_SHIFT = Well(0.1)
 """The same for a start that is far from the data."""
 
 
-def _in_well(engine: Engine, vectors: Array, units: Any, rest: float, well: Well) -> tuple[float, Array]:
-    """The loss of z = |vectors| / units − rest, and its slopes by the (M, D) vectors."""
+def _in_well(
+    engine: Engine, vectors: Array, units: Any, rest: float, well: Well
+) -> tuple[Callable[[], float], Array]:
+    """What gives the loss of z = |vectors| / units − rest, and its slopes by the (M, D) vectors."""
     backend, (spread, low, high, give), distances = engine.backend, well, lengths(vectors)
     z, per_kt = distances / units - rest, THERMAL / engine.structure.count
     beyond = z - backend.xp.clip(z, low, high)
-    energy = (backend.dot(z, z) / spread**2 + backend.dot(beyond, beyond) / give**2) / 2
+
+    def loss() -> float:
+        within, outside = backend.dots([(z, z), (beyond, beyond)])
+        return per_kt * (within / spread**2 + outside / give**2) / 2
+
     slopes = per_kt * (z / spread**2 + beyond / give**2) / units
-    return per_kt * energy, directions(vectors, distances) * slopes[:, None]
+    return loss, directions(vectors, distances) * slopes[:, None]
 
 
 def _springs(engine: Engine, positions: Array, first: Array, second: Array, rests: Any, well: Well) -> Score:
     listing = Listing(first, second, positions[second] - positions[first])
     loss, pulls = _in_well(engine, listing.vectors, rests, 1.0, well)
-    return Score(loss, lambda factor: engine.gradient_of(listing, factor * pulls))
+    return Score(0.0, lambda factor: engine.gradient_of(listing, factor * pulls), later=loss)
 
 
 def _nothing(engine: Engine, positions: Array) -> Score:
@@ -92,7 +99,7 @@ class Mooring(ArrayRestraint):
         if at.home is None:
             return _nothing(engine, at.positions)
         loss, pulls = _in_well(engine, at.positions - at.home, engine.space.spacing, 0.0, self._well)
-        return Score(loss, lambda factor: factor * pulls)
+        return Score(0.0, lambda factor: factor * pulls, later=loss)
 
 
 class KeptBonds(ArrayRestraint):
@@ -126,5 +133,7 @@ class KeptBonds(ArrayRestraint):
         scores = [_springs(self._engine, at.positions, *each) for each in self._known[1]]
         scores = scores or [_nothing(self._engine, at.positions)]
         return Score(
-            sum(each.loss for each in scores), lambda factor: sum(each.pullback(factor) for each in scores)
+            0.0,
+            lambda factor: sum(each.pullback(factor) for each in scores),
+            later=lambda: sum(each.later() for each in scores if each.later),
         )

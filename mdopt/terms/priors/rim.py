@@ -48,13 +48,14 @@ class Rim(ArrayRestraint):
     def score(self, near: Surroundings, softness: Softness) -> Score:
         backend, xp, shape = self._backend, self._backend.xp, near.at.positions.shape
         offsets = near.at.positions - self._middle
-        distances, energy, slopes = (self._middle - abs(offsets)).ravel(), 0.0, xp.zeros(offsets.size)
+        distances, products, slopes = (self._middle - abs(offsets)).ravel(), [], xp.zeros(offsets.size)
         for entries, wanted, fading in self._species:
             nearest = entries[xp.argsort(distances[entries])[: len(wanted)]]
             misses = distances[nearest] - wanted
             slopes[nearest] = pulls = fading * misses
-            energy += backend.dot(pulls, misses) / 2
+            products.append((pulls, misses))
         return Score(
-            self._scale * energy,
+            0.0,
             lambda factor: slopes.reshape(shape) * xp.sign(offsets) * (-factor * self._scale),
+            later=lambda: self._scale * sum(backend.dot(*each) for each in products) / 2,
         )
