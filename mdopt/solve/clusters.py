@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from mdopt.analysis.assessment import Assessor, Inspection
+from mdopt.analysis.odd_bonds import oddly_bonded
 from mdopt.config.schema import Config
 from mdopt.errors import InputError
 from mdopt.model.configuration import Configuration
@@ -26,6 +27,7 @@ _APART = 1.15  # in links: pieces that the prior has only let stretch are not th
 _CORE = 0.72  # of the sum of the covalent radii: even triple bonds, and a metal's to oxygen, are longer
 _WIDE_CORE = 0.85  # the same for like atoms in disorder, which would otherwise hide below the first row
 _MANY_PRESSED = 0.25  # of the particles: flawed data press fewer against the prior's wall
+_MOST_LISTED = 4  # particles in a warning
 _NEAR_DATA = 0.35  # as Rw: a model of the right particle does better
 
 
@@ -133,6 +135,8 @@ class Cluster:
         if not self.leads:
             return "the cluster stays in one piece" * bool(self.whole)
         home = "of its start" if self.is_near_data else "that it has once it is ordered"
+        if not self._link:
+            return f"the cluster keeps the shape {home}; it is too large for its bonds to be watched"
         return f"the cluster stays in one piece, and keeps the shape and the bonds {home}"
 
     def inspect(self, at: Configuration) -> Inspection:
@@ -143,6 +147,12 @@ class Cluster:
                 f"The cluster came apart into {gaps + 1:,} pieces that are more than {_APART * self._link:.3g} apart. "
                 'Set prior.use and fit.method to "auto", and check `q_min` and the scale.'
             ] * bool(gaps)
+        if self._link and self.leads and self.from_file and not self.is_near_data:
+            odd = oddly_bonded(engine, at).tolist()
+            found["broken"] += [
+                f"A bond may be misplaced: {len(odd):,} of the particles, such as {odd[:_MOST_LISTED]} counted from 0, "
+                "have one more or fewer than most of their species. Unless you expect that, try another `seed`."
+            ] * bool(odd)
         if self.leads:
             share = Mooring(engine).pressed_share(at)
             found["walls"] = [

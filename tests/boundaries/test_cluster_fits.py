@@ -98,6 +98,30 @@ def test_a_shaken_cage_comes_back():
     shaken = cage + np.random.default_rng(3).normal(0, 0.22, cage.shape)
     result = mdopt.fit(mdopt.load(config_of(target, shaken, carbon, fit={"max_evaluations": 1000})))
     assert np.array_equal(pdist(result.positions) < 1.85, pdist(cage) < 1.85) and result.rw["t"] < 0.05
+    assert not result.warnings
+
+
+def test_a_misplaced_bond_is_told_and_a_surface_is_not():
+    def told(positions, species):
+        target = {"x": R, "y": np.sin(R)} | KEYS  # which makes any start a rough one
+        problem = mdopt.load(config_of(target, positions, species))
+        return problem.steering.inspect(problem.steering.cluster.start, None)["broken"]
+
+    cage = molecule("C60").positions
+    first, second = np.argwhere(squareform(pdist(cage) < 1.6))[0]
+    torn = cage.copy()
+    torn[[first, second]] += np.outer([0.25, -0.25], cage[first] - cage[second])
+    assert f"[{first}, {second}]" in told(torn, "C")[0]
+    assert not told(cage, "C") and not told(START, SPECIES)
+
+
+def test_a_cluster_too_large_for_its_bonds_to_be_kept_has_a_core(monkeypatch):
+    monkeypatch.setattr("mdopt.solve.clusters.MOST_JOINED", 10)
+    target, crushed = curve_of(START, b_iso={"Ni": 0.5}) | {"b_iso": 0.5}, START.copy()
+    crushed[1] = crushed[0] + 0.55 * (START[1] - START[0]) / np.linalg.norm(START[1] - START[0])
+    problem = mdopt.load(config_of(target | {"weight": 1e-9}, crushed, fit={"max_evaluations": 60}))
+    assert problem.steering.cluster.is_near_data and "too large" in problem.steering.cluster.description
+    assert mdopt.fit(problem).closest_pair > 1.2
 
 
 def test_a_random_start_stays_in_one_piece():
