@@ -22,7 +22,7 @@ from mdopt_kernels.bonded import Links, Wells
 from mdopt_kernels.interface import Array, Listing
 
 # Lengths are in the cutoffs of the coordination.
-REACH = 1.9
+_REACH = 1.9
 """Partners are sought this far out, which takes in the second shell of them."""
 _BONDED = 1.05  # a warm bond seldom stretches further
 _MADE, _BROKEN = 0.85, 1.3  # where the springs come to rest
@@ -71,7 +71,7 @@ def plan_switches(
         least * (most / least) ** effort for least, most in (_URGES, _SWITCHES, _JITTERS, _OF_SQUARE)
     )
     to_host, found = engine.backend.to_host, []
-    listing = engine.neighbours(at, REACH * max(each.cutoff for each in networks)).listing()
+    listing = engine.neighbours(at, _REACH * max(each.cutoff for each in networks)).listing()
     listing, positions, types = Listing(*map(to_host, listing)), to_host(at.positions), to_host(at.types)
     for network in networks:
         graph = _graph_of(network, listing, types)
@@ -94,7 +94,7 @@ def plan_switches(
 def _graph_of(network: Network, listing: Listing, types: np.ndarray) -> _Graph:
     lengths = np.sqrt(np.einsum("md,md->m", listing.vectors, listing.vectors)) / network.cutoff
     joined = network.joins[types[listing.first], types[listing.second]]
-    rows = np.flatnonzero(joined & (lengths < REACH))
+    rows = np.flatnonzero(joined & (lengths < _REACH))
     rows = rows[np.argsort(lengths[rows], kind="stable")]
     pairs, is_bond = Listing(*(column[rows] for column in listing)), lengths[rows] < _BONDED
     bonds = sum(np.bincount(ends[is_bond], minlength=len(types)) for ends in pairs[:2])

@@ -47,7 +47,7 @@ def test_whole_paths_mend_their_ends_and_change_no_other_count(network, box, tmp
     switches, gained = planned(problem), np.zeros(36, int)
     (first, second), makes = switches.atoms.T, switches.stiffnesses > 0
     lengths = np.linalg.norm(positions[second] + switches.shifts - positions[first], axis=1) / CUTOFF
-    assert (makes == (lengths > mending._BONDED)).all() and lengths.max() < mending.REACH
+    assert (makes == (lengths > mending._BONDED)).all() and lengths.max() < mending._REACH
     np.add.at(gained, switches.atoms, np.where(makes, 1, -1)[:, None])
     assert np.count_nonzero(gained) >= 2
     assert (abs(lacking - gained) == abs(lacking) - abs(gained)).all()

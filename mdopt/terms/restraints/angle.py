@@ -6,10 +6,9 @@ from mdopt.config.restraints import AngleConfig
 from mdopt.errors import InputError
 from mdopt.model.space import ball_volume
 from mdopt.statistics.engine import Engine
-from mdopt.statistics.neighbours import Bonds, Surroundings, joins
+from mdopt.statistics.neighbours import Surroundings, directions, joins
 from mdopt.terms.judgement import Verdict
 from mdopt.terms.restraints.base import ShellRestraint, count_of
-from mdopt.terms.restraints.bending import bend
 from mdopt.terms.softness import THERMAL, Softness
 from mdopt_kernels.interface import Array
 from mdopt_kernels.shells import Bending
@@ -18,12 +17,10 @@ STIFFNESS = 0.01, 0.9 * THERMAL, 0.2 * THERMAL
 """Cold, warm and hot; the pairs below are cold and warm."""
 _PRESENT, _ABSENT = (0.95, 0.8), (1.1, 1.17)  # in cutoffs: a bond fades between them, slowly in a melt
 _CAP = 4.0, 1.6  # in spreads: beyond it an angle costs only linearly, so that a wrong partner can leave
-_IN_NETWORK = (
-    2.5  # times the stiffness, with the cold cap throughout: looser angles freeze into strained rings
-)
-_NARROW = (
-    2.5  # in spreads: a forming network is kept from angles this far below the mean, as small rings have them
-)
+_IN_NETWORK = 2.5
+"""Times the stiffness in a forming network, which keeps the cold cap: looser angles freeze into strained rings."""
+_NARROW = 2.5
+"""In spreads. A forming network is kept from angles this far below the mean, which small rings have."""
 _PINCHING = 700 * THERMAL, 300 * THERMAL, 120 * THERMAL
 """Per square radian below that. It hardens with the bonds."""
 _MET = 1.25  # in spreads: the rms miss that counts as met, as the data widen the angles a little
@@ -67,44 +64,34 @@ class Angle(ShellRestraint):
         # Angles cannot lie on both sides of a straight one, so close to it the mean is left free.
         mean = sums[1] / total if config.degrees + config.spread <= 180 else 0.0
         width = max(math.sqrt(sums[2] / total), 1.0)
-        count, firmness = self._engine.structure.count, _IN_NETWORK if softness.network else 1.0
-        scale, pinching = (
-            firmness * softness.between(*STIFFNESS),
-            softness.network * softness.between(*_PINCHING),
-        )
+        count, scale, pinching = self._engine.structure.count, softness.between(*STIFFNESS), 0.0
+        if softness.network:
+            scale, pinching = _IN_NETWORK * scale, softness.between(*_PINCHING)
         slopes = scale * (1 - width - mean**2), scale * 2 * mean, scale * (1 - 1 / width), pinching
         loss = scale * total * (mean**2 + (width - 1) ** 2) + pinching * sums[3]
         return loss / count, [slope / count for slope in slopes]
 
-    def _triplets(self, near: Surroundings, cutoff: float) -> tuple[Bonds, Array, Array]:
-        """The bonds within `cutoff`, and the two rows of them that make each angle."""
-        xp, bonds = self._engine.backend.xp, near.around(self._centre, self._ends[0] + self._ends[1], cutoff)
+    def _angles(self, near: Surroundings) -> Array:
+        """In degrees, between the bonds within the cutoff."""
+        xp, (one, other) = self._engine.backend.xp, self._ends
+        bonds = near.around(self._centre, one + other, self._config.cutoff)
         later = [xp.flatnonzero(bonds.rank > 0)]
         while len(later[-1]):
             later.append(xp.flatnonzero(bonds.rank > len(later)))
         left = xp.concatenate([rows - gap for gap, rows in enumerate(later, 1)])
-        right = xp.concatenate(later)
-        if self._ends[0] == self._ends[1]:
-            return bonds, left, right
-        types = near.at.types[bonds.listing.second]
+        right, types = xp.concatenate(later), near.at.types[bonds.listing.second]
         mixed = xp.flatnonzero(joins(types[left], types[right], self._ends))
-        return bonds, left[mixed], right[mixed]
+        units = directions(bonds.listing.vectors, bonds.lengths)
+        cosines = (units[left[mixed]] * units[right[mixed]]).sum(axis=1)
+        return xp.arccos(xp.clip(cosines, -1.0, 1.0)) * (180 / math.pi)
 
     def verdicts(self, near: Surroundings) -> list[Verdict]:
-        bonds, left, right = self._triplets(near, self._config.cutoff)
-        if len(left) == 0:
+        if len(degrees := self._angles(near)) == 0:
             return [
                 Verdict(self.name, False, False, f"there is no such angle within {self._config.cutoff:g}")
             ]
-        degrees = bend(self._engine.backend, bonds.listing.vectors, left, right) * (180 / math.pi)
         mean = float(degrees.mean())
         spread = math.sqrt(float(((degrees - mean) ** 2).mean()))
         met = math.hypot(mean - self._config.degrees, spread) <= _MET * self._config.spread
-        return [
-            Verdict(
-                self.name,
-                met,
-                False,
-                f"{len(left):,} angles have a mean of {mean:.1f}° and a spread of {spread:.1f}°",
-            )
-        ]
+        text = f"{len(degrees):,} angles have a mean of {mean:.1f}° and a spread of {spread:.1f}°"
+        return [Verdict(self.name, met, False, text)]

@@ -12,7 +12,7 @@ import numpy as np
 
 from mdopt.config.restraints import CoordinationConfig
 from mdopt.statistics.engine import Engine
-from mdopt.statistics.neighbours import Surroundings
+from mdopt.statistics.neighbours import Surroundings, listing_bytes
 from mdopt.terms.judgement import Verdict
 from mdopt.terms.restraints.base import Restraint, ShellRestraint, check_short_range, count_of, species_pair
 from mdopt.terms.softness import SHARP, THERMAL, Softness
@@ -48,6 +48,7 @@ class Coordination(ShellRestraint):
         self._centre, self._neighbour = species_pair(engine.structure, config.pair, source)
         self._centres = count_of(engine.structure, self._centre)
         check_short_range(config.cutoff, engine.structure, f"{source}.cutoff")
+        self.working_bytes = listing_bytes(engine.structure, self.reach)  # mending lists as many pairs again
 
     def need(self, softness: Softness) -> Ranking:
         inner, outer = (softness.between(*each) * self._cutoff for each in (_INNER, _OUTER))
