@@ -22,7 +22,6 @@ from simulation import simulated
 Q = np.arange(0.6, 20, 0.04)
 QUENCH = """
 neighbor 0.8 bin
-fix move all nve/limit 0.15
 fix heat all langevin 5000 5000 0.2 1
 run 1000
 fix heat all langevin {hot} 1200 0.5 2
@@ -47,6 +46,8 @@ mass 1 28.0855
 pair_style sw
 pair_coeff * * {potential} Si
 timestep 0.003
+velocity all create 9000 1
+fix move all nve
 """
 GERMANIA = """
 units metal
@@ -67,6 +68,7 @@ pair_coeff 1 1 0 1 0 0 0
 pair_coeff 1 2 208011.52 0.163150 0 236.6568 0
 pair_coeff 2 2 7693.522 0.304404 0 131.09 0
 timestep 0.002
+fix move all nve/limit 0.15
 """  # the rigid ions of Oeffner and Elliott (1998)
 
 

@@ -64,8 +64,9 @@ def shell(positions, box, species, centre, end, cutoff=BOND):
     sides, counts, cosines = np.diag(box), [], []
     for point, found in zip(centres.data, ends.query_ball_point(centres.data, cutoff), strict=True):
         arms = (ends.data[found] - point + sides / 2) % sides - sides / 2
+        arms = arms[arms.any(axis=1)]  # not the centre itself
         arms /= np.linalg.norm(arms, axis=1, keepdims=True)
-        counts.append(len(found))
+        counts.append(len(arms))
         cosines += [u @ v for u, v in itertools.combinations(arms, 2)]
     return np.array(counts), np.degrees(np.arccos(np.clip(cosines, -1, 1)))
 
