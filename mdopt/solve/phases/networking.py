@@ -33,7 +33,7 @@ _BONDS = 2.4, 2.67, 4.0
 """The mean number that an atom has in B₂O₃, SiO₂ and silicon. For other networks the next three are interpolated."""
 _HOTTEST = 1.1, 1.15, 1.6  # a tighter network melts later; about a third of the atoms then lack a bond
 _DATA_WEIGHTS = 4.0, 4.0, 10.0  # in kT per atom: more would bar changes of partner, and less leave strain
-_SHARES = 0.28, 0.28, 0.7  # of the evaluations that are left: a tight network sheds its strain slowly
+_SHARES = 0.3, 0.3, 0.7  # of the evaluations that are left: a tight network sheds its strain slowly
 _MORE_STEPS = 1000  # beyond that share, as even a small budget must form a network
 _FOR_DESCENT = 600  # evaluations that it leaves, or half if that is less
 _COLD_DATA = 5  # times the data's weight, at the end: any firmer, and the lagging means would overshoot

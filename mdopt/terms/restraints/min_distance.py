@@ -11,6 +11,8 @@ from mdopt_kernels.shells import Wall
 
 STIFFNESS = 10.0, 110 * THERMAL, 65 * THERMAL
 """Cold, warm and hot."""
+_IN_NETWORK = 10.0, 275 * THERMAL, 100 * THERMAL
+"""The same in a forming network, where a soft wall lets small rings close."""
 MARGIN = 1.005, 1.1
 """The penalty starts this far out, so that little is left to repair; in a melt, so that it can be soft."""
 _CLEARANCE = 1.0005  # a repair goes a little further than it must, so that it ends
@@ -30,7 +32,9 @@ class MinDistance(ShellRestraint):
         return Wall(*(self._pair or (every, every)), softness.between(*MARGIN) * self.wall)
 
     def cost(self, sums: list[float], softness: Softness) -> tuple[float, list[float]]:
-        scale = softness.between(*STIFFNESS) / self._engine.structure.count
+        scale = (
+            softness.between(*(_IN_NETWORK if softness.network else STIFFNESS)) / self._engine.structure.count
+        )
         return scale * sums[0], [scale]
 
     def close_pairs(self, near: Surroundings, limit: float) -> tuple[Listing, Array, Array]:
