@@ -19,7 +19,7 @@ class Softness:
     thermal: bool = False
     """Whether the loss drives Langevin dynamics, whose force has to be its exact gradient."""
     network: bool = False
-    """Whether a network is forming, whose angles and walls must be firm if it is to close without strain or small rings."""
+    """Whether a network is forming, whose angles and walls must be firm to keep out strain and small rings."""
     contrast: float = 1.0
     """The share of its scale that a scattering curve's model is given. Below 1, it has to be sharper than the data."""
     remote: bool = False
