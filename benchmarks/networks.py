@@ -34,7 +34,7 @@ dump frames all custom 50 {{output}} id element x y z
 dump_modify frames element {elements}
 run 450
 """
-# Stillinger and Weber's model, with the bending stiffened by half as Vink et al. (2001) found right for the glass.
+# Stillinger and Weber's model, with the bending stiffened by half, so that it quenches to a four-fold glass.
 BENDING = "Si Si Si 2.1683 2.0951 1.80 31.5 1.20 -0.333333333333 7.049556277 0.6022245584 4 0 0\n"
 SILICON = """
 units metal
@@ -69,7 +69,7 @@ pair_coeff 1 2 208011.52 0.163150 0 236.6568 0
 pair_coeff 2 2 7693.522 0.304404 0 131.09 0
 timestep 0.002
 fix move all nve/limit 0.15
-"""  # the rigid ions of Oeffner and Elliott (1998)
+"""  # rigid ions
 
 
 def describe(positions, box, species, bonds, cutoff):
