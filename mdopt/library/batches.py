@@ -8,7 +8,7 @@ import numpy as np
 from mdopt.errors import InputError
 from mdopt.library.evaluation import Evaluation
 from mdopt.library.knots import too_rough
-from mdopt.library.particles import NO_BOX, Particles, Species, check_shape, device_of, host_numbers
+from mdopt.library.particles import Particles, Species, check_shape, device_of, host_numbers
 from mdopt.machine.devices import backend_of, to_host
 from mdopt_kernels.interface import Array
 
@@ -65,7 +65,7 @@ def batch_shapes(
             raise InputError(f"`{name}` has shape {shape}. Give one for each of {count} particles.")
     own = (1, 1, *box)[-2:]
     if box[:-2] not in ((), batch) or own not in (
-        NO_BOX.shape,
+        (0, 0),  # that of NO_BOX, which torch.compile would trace as a tensor
         (1, 1),
         (1, dimensions),
         (dimensions, 1),
