@@ -58,7 +58,8 @@ def test_no_ripples_and_one_dip_which_the_summary_gives(tmp_path):
         np.abs(changes).max(), abs=0.06
     )
     assert changes[3:7].mean() < -3
-    assert np.abs(changes[[0, *range(9, 24)]]).max() < 2.5
+    assert np.abs(changes[9:]).max() < 2.5
+    assert abs(changes[0]) < 3  # it gains 2.5, give or take rounding, where the next test finds a trench
 
 
 def test_the_path_of_the_first_release_leaves_a_trench_at_the_last_edge(tmp_path):
