@@ -8,9 +8,12 @@ rectangular in every box, and skew shows only in the shifts between images.
 from __future__ import annotations
 
 import itertools
-from typing import NamedTuple
+import math
+from typing import NamedTuple, TypeVar
 
 import numpy as np
+
+Length = TypeVar("Length", float, np.ndarray)
 
 
 class Brick(NamedTuple):
@@ -47,3 +50,7 @@ def brick_of(box: np.ndarray) -> Brick:
     turned = np.eye(3)
     turned[3 - dimensions :] = edges @ axes
     return Brick(axes, np.triu(turned))
+
+
+def ball_volume(radius: Length, dimensions: int) -> Length:
+    return math.pi * radius**2 if dimensions == 2 else 4 / 3 * math.pi * radius**3

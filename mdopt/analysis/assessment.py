@@ -14,6 +14,8 @@ from mdopt.terms.demands import Demands
 from mdopt.terms.judgement import Comparison, Verdict
 from mdopt.terms.targets.catalogue.change import Change
 
+_NEAR_DATA = 0.35  # as Rw: a model of the right material does better, and a random box has 1
+
 Inspection = dict[str, list[str]]
 """The warnings, by code. A code with none was checked, and one that is missing was not."""
 
@@ -32,6 +34,10 @@ class Assessment:
     """Of a finished fit, for each of a catalogue's targets."""
     potential: PairPotential | None = None
     """That a sample has learnt."""
+
+    @property
+    def is_near_data(self) -> bool:
+        return all(each.rw < _NEAR_DATA for each in self.targets.values())
 
     def meets(self, goal: FitConfig) -> bool:
         hard_ones_hold = all(verdict.met for verdict in self.verdicts if verdict.hard)

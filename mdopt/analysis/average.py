@@ -8,12 +8,12 @@ from typing import NamedTuple
 import numpy as np
 
 from mdopt.model.crystal import UnitCell
-from mdopt.model.space import ball_volume
 from mdopt.model.structure import Structure
 from mdopt.model.supercell import VACANCY, Exchange, Supercell, sums_by
 from mdopt.model.units import conversion
 from mdopt.statistics.bonds import ideal_bonds
 from mdopt.statistics.sites import pairs_on_host
+from mdopt_kernels.brick import ball_volume
 from mdopt_kernels.interface import Backend
 
 _MELTED = 0.5  # in spacings, as an rms shift: atoms that are further from their sites have left them

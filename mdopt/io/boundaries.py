@@ -8,8 +8,9 @@ import numpy as np
 
 from mdopt.errors import InputError
 from mdopt.io.frame import Frame, Request
-from mdopt.model.space import Boundary, ball_volume
+from mdopt.model.space import Boundary
 from mdopt.model.structure import Structure
+from mdopt_kernels.brick import ball_volume
 
 log = logging.getLogger(__name__)
 

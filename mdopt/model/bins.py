@@ -10,8 +10,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from mdopt.errors import InputError
-from mdopt.model.space import Space, ball_volume
+from mdopt.model.space import Space
 from mdopt.model.units import MOST_SIZE
+from mdopt_kernels.brick import ball_volume
 
 _MOST_BINS = 10**6
 _CLEARLY_LARGER = 1.5  # logarithmic bins grow by more than this, while their ratios differ by less

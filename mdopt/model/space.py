@@ -4,15 +4,14 @@ import functools
 import itertools
 import math
 from dataclasses import dataclass
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 import numpy as np
 
 from mdopt.errors import InputError
 from mdopt.model.overlap import mean_overlap, overlap
-from mdopt_kernels.brick import brick_of, shortest_edges
+from mdopt_kernels.brick import ball_volume, brick_of, shortest_edges
 
-Length = TypeVar("Length", float, np.ndarray)
 Boundary = Literal["periodic", "window", "cluster"]
 
 _MOST_IMAGES, _MOST_PAIRS = 10**6, 10**14  # a search beyond either would take days
@@ -22,10 +21,6 @@ _FINEST = 2**20  # cells along an edge, so that a cell's number fits in 64 bits
 _LEAST_OVERLAP = 1e-4  # of a window: pairs that so few directions allow cannot be told from none
 _CLEARANCE = 1.01  # in cutoffs: the gap to the nearest image, which rounding cannot bridge
 _SIZES = 16  # of enclosing boxes for each doubling, so that the kernels' plans for one serve many steps
-
-
-def ball_volume(radius: Length, dimensions: int) -> Length:
-    return math.pi * radius**2 if dimensions == 2 else 4 / 3 * math.pi * radius**3
 
 
 def enclosing_box(positions: Any, cutoff: float) -> np.ndarray:

@@ -28,7 +28,6 @@ _CORE = 0.72  # of the sum of the covalent radii: even triple bonds, and a metal
 _WIDE_CORE = 0.85  # the same for like atoms in disorder, which would otherwise hide below the first row
 _MANY_PRESSED = 0.25  # of the particles: flawed data press fewer against the prior's wall
 _MOST_LISTED = 4  # particles in a warning
-_NEAR_DATA = 0.35  # as Rw: a model of the right particle does better
 
 
 class Cluster:
@@ -60,9 +59,7 @@ class Cluster:
         self.is_near_data = False
         if self.leads:
             self.keeping = [Mooring(engine), *([KeptBonds(engine, self._link)] if self._link else [])]
-            self.is_near_data = self.from_file and all(
-                each.rw < _NEAR_DATA for each in assess(self.start).targets.values()
-            )
+            self.is_near_data = self.from_file and assess(self.start).is_near_data
             if not (self.is_near_data and self._link):  # or else its bonds keep it from overlapping
                 self.whole += self.cores(wide=not self.from_file)
             self.start = replace(self.start, home=self.start.positions if self.from_file else None)

@@ -16,13 +16,13 @@ from threadpoolctl import threadpool_limits
 from mdopt.errors import InputError
 from mdopt.model.configuration import Configuration
 from mdopt.model.pair_potential import PairPotential
-from mdopt.model.space import ball_volume
 from mdopt.solve.newton import newton_step
 from mdopt.solve.objective import Tally
 from mdopt.solve.problem import Problem
 from mdopt.statistics.radial import Histogram
 from mdopt.terms.priors.base import Tuning
 from mdopt.terms.softness import THERMAL, Softness
+from mdopt_kernels.brick import ball_volume
 from mdopt_kernels.interface import Array, channel_of
 
 SAMPLED = Softness(0.017, thermal=True)

@@ -17,11 +17,11 @@ from mdopt.io.validity import checked
 from mdopt.model import molecules
 from mdopt.model.crystal import FULL
 from mdopt.model.elements import nuclide_of
-from mdopt.model.space import ball_volume
 from mdopt.model.structure import Structure
 from mdopt.model.supercell import VACANCY, Supercell
 from mdopt.model.units import conversion, normalise
 from mdopt.solve.footprint import Footprint
+from mdopt_kernels.brick import ball_volume
 
 log = logging.getLogger(__name__)
 

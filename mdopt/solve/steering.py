@@ -22,7 +22,6 @@ from mdopt.terms.priors.base import Tuning
 FEWEST_THERMAL = 200
 """Evaluations. A shorter thermal phase leaves a structure no better than descent does."""
 _DISTINCT = 0.2  # the least singular value of the targets' unit rows of weights at which each partial shows
-_NEAR_DATA = 0.35  # as Rw: a simulation of the right material does better, and a random box has 1
 _REFINED = 0.1  # in spacings, as an rms move: a start that has moved less has kept its partials
 # The same for the last descent. Exact data are matched within these, and only flawed ones ask for more.
 _AFTER_DESCENT, _AFTER_TEMPERING = 0.03, 0.005
@@ -89,9 +88,7 @@ class Steering:
     def _starts_near_data(self) -> bool:
         if self._config.structure.file is None:
             return False
-        return all(
-            each.rw < _NEAR_DATA for each in self._assess(self._demands.engine.start()).targets.values()
-        )
+        return self._assess(self._demands.engine.start()).is_near_data
 
     @functools.cached_property
     def bounds_descent(self) -> bool:

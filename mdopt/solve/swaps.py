@@ -11,7 +11,6 @@ from dataclasses import replace
 import numpy as np
 
 from mdopt.model.configuration import Configuration
-from mdopt.model.space import ball_volume
 from mdopt.solve.crystals import Crystal
 from mdopt.solve.objective import Forward, Objective
 from mdopt.solve.potential import SAMPLED
@@ -25,6 +24,7 @@ from mdopt.statistics.waves import HostDensities
 from mdopt.terms.base import Term
 from mdopt.terms.softness import Softness
 from mdopt.terms.targets.bragg import Bragg
+from mdopt_kernels.brick import ball_volume
 from mdopt_kernels.interface import channel_of
 
 FIRST_SHARE = 0.02

@@ -11,6 +11,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from mdopt_kernels.brick import ball_volume
 from mdopt_kernels.cpu.compile import Kernel, inlined
 from mdopt_kernels.grid import MOMENTS, Grid
 from mdopt_kernels.interface import Listing, System, channel_of
@@ -33,7 +34,7 @@ def _plan(box: bytes, count: int, dimensions: int, cutoff: float) -> tuple[np.nd
     # With three cells or more along each edge, no two of a cell's neighbours are the same.
     if widths.min() < 3 * width:
         return None
-    ball = (math.pi if dimensions == 2 else 4 / 3 * math.pi) * cutoff**dimensions
+    ball = ball_volume(cutoff, dimensions)
     shape[own] = widths / width
     return (np.stack([edges, inverse]), shape) if count**2 / 2 * ball / volume <= _MOST_PAIRS else None
 

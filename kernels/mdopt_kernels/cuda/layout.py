@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mdopt_kernels.brick import brick_of
+from mdopt_kernels.brick import ball_volume, brick_of
 from mdopt_kernels.interface import Precision
 
 BUCKETS_PER_PARTICLE = 4
@@ -86,7 +86,7 @@ def layout_of(box: tuple[tuple[float, ...], ...], count: int, cutoff: float, pre
         edges[0, 0] = cutoff
     sides = np.diag(edges)
     density = count / sides[3 - dimensions :].prod()
-    neighbours = density * math.pi * cutoff**dimensions * (4 / 3 if dimensions == 3 else 1)
+    neighbours = density * ball_volume(cutoff, dimensions)
     most = min(BUCKETS_PER_PARTICLE * count + FEWEST_FOLDS**3, 2**30)
     cells, buckets = _divide(sides, cutoff, neighbours, dimensions, most)
     width = sides / cells

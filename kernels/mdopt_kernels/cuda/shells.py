@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 
 import numpy as np
 
 from mdopt_kernels.bonded import Later
+from mdopt_kernels.brick import ball_volume
 from mdopt_kernels.cuda.cells import CellList
 from mdopt_kernels.cuda.program import blocks_for
 from mdopt_kernels.interface import Array
@@ -47,7 +47,7 @@ class CudaShells:
         self._table, reaches = _table_of(rules, labels.species_count, cutoff := cells.layout.cutoff)
         self._squares = reaches.ravel() ** 2
         self._molecules = positions, labels.molecules, image_distance(box)
-        ball = math.pi * cutoff ** len(box) * (4 / 3 if len(box) == 3 else 1)
+        ball = ball_volume(cutoff, len(box))
         self._capacity = _SPARE_ARMS + int(2 * ball * len(positions) / abs(np.linalg.det(box)))
 
     def _apply(self, sums: Array, totals: Array) -> None:

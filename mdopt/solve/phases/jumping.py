@@ -12,12 +12,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mdopt.model.configuration import Configuration
-from mdopt.model.space import ball_volume
 from mdopt.model.stored import stored
 from mdopt.solve.objective import Estimates
 from mdopt.solve.phases.base import Clock, Ending, Phase, Step
 from mdopt.solve.problem import Problem
 from mdopt.terms.targets.catalogue.ledger import Ledger
+from mdopt_kernels.brick import ball_volume
 
 _MOST_OFFERS = 20_000  # in a step; they are weighed one by one
 _MOST_PAIRS = 10**6  # of a step's offers, which bounds its memory

@@ -4,12 +4,12 @@ import math
 
 from mdopt.config.restraints import AngleConfig
 from mdopt.errors import InputError
-from mdopt.model.space import ball_volume
 from mdopt.statistics.engine import Engine
 from mdopt.statistics.neighbours import Surroundings, directions, joins
 from mdopt.terms.judgement import Verdict
 from mdopt.terms.restraints.base import ShellRestraint, count_of
 from mdopt.terms.softness import THERMAL, Softness
+from mdopt_kernels.brick import ball_volume
 from mdopt_kernels.interface import Array
 from mdopt_kernels.shells import Bending
 

@@ -7,7 +7,7 @@ from mdopt.terms.judgement import Verdict
 from mdopt.terms.restraints.base import ShellRestraint, check_short_range, species_pair
 from mdopt.terms.softness import THERMAL, Softness
 from mdopt_kernels.interface import Array, Listing
-from mdopt_kernels.shells import Wall
+from mdopt_kernels.shells import Wall, image_distance
 
 STIFFNESS = 10.0, 110 * THERMAL, 65 * THERMAL
 """Cold, warm and hot."""
@@ -44,7 +44,7 @@ class MinDistance(ShellRestraint):
             first, second, vectors = listing
             # A molecule's periodic image is another molecule.
             shift = lengths(near.at.positions[second] - near.at.positions[first] - vectors)
-            image = shift > 0.5 * float(self._engine.structure.space.widths.min())
+            image = shift > image_distance(near.at.box)
             rows = self._engine.backend.xp.flatnonzero(image | (molecules[first] != molecules[second]))
             listing, distances = take(listing, rows), distances[rows]
         return listing, distances, directions(listing.vectors, distances)

@@ -5,7 +5,7 @@ import logging
 import numpy as np
 
 from mdopt.config.targets import TargetConfig
-from mdopt.model.space import Space, ball_volume
+from mdopt.model.space import Space
 from mdopt.statistics.engine import Engine
 from mdopt.statistics.smoothing import TAIL
 from mdopt.terms.judgement import whitened
@@ -17,6 +17,7 @@ from mdopt.terms.targets.rows import Rows
 from mdopt.terms.targets.scattering.forms import form_of
 from mdopt.terms.targets.scattering.plausibility import check_kind
 from mdopt.terms.targets.scattering.target import Scattering
+from mdopt_kernels.brick import ball_volume
 
 log = logging.getLogger(__name__)
 

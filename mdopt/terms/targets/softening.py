@@ -3,8 +3,8 @@
 import numpy as np
 
 from mdopt.model.bins import Bins
-from mdopt.model.space import ball_volume
 from mdopt.statistics.smoothing import TAIL
+from mdopt_kernels.brick import ball_volume
 
 SOFTEST = 1 / 6  # of a bin: three widths from each edge then meet in its middle
 _HARDEST = 1 / 50  # of a bin: harder edges would need a finer grid, and gain nothing

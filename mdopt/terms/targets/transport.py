@@ -13,9 +13,10 @@ between that with none and that with the curve continued. Asking for more would 
 import numpy as np
 
 from mdopt.model.bins import Bins
-from mdopt.model.space import Space, ball_volume
+from mdopt.model.space import Space
 from mdopt.statistics.smoothing import SoftEdges
 from mdopt.terms.targets.softening import soft_integral
+from mdopt_kernels.brick import ball_volume
 
 _RELATIVE_WIDTH = 0.2  # of a rung, over its distance: wide enough to feel pairs a bin away
 _LAST_WIDTH = 0.004  # the same for the last, whose tail lengthens the search

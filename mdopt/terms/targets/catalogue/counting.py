@@ -9,10 +9,10 @@ import numpy as np
 from mdopt.config.targets import TargetConfig
 from mdopt.errors import InputError
 from mdopt.model.configuration import Configuration
-from mdopt.model.space import ball_volume
 from mdopt.statistics.engine import Engine
 from mdopt.statistics.radial import Recount
 from mdopt.statistics.sight import multipole_factors, sighted_counts
+from mdopt_kernels.brick import ball_volume
 from mdopt_kernels.sight import Sight
 
 

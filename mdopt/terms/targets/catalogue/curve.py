@@ -3,7 +3,7 @@
 import numpy as np
 
 from mdopt.model.bins import Bins
-from mdopt.model.space import ball_volume
+from mdopt_kernels.brick import ball_volume
 
 PIECES = 64
 """Of each bin. Taking a piece's pairs to lie at its middle then errs by far less than their noise."""

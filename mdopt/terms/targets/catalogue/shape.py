@@ -17,12 +17,12 @@ from typing import NamedTuple
 import numpy as np
 
 from mdopt.model.bins import Bins
-from mdopt.model.space import ball_volume
 from mdopt.statistics.smoothing import TAIL, SoftEdges
 from mdopt.terms.softness import BLURS, Softness
 from mdopt.terms.targets.catalogue.counting import Counting
 from mdopt.terms.targets.catalogue.curve import PIECES, smooth_curve, subdivided
 from mdopt.terms.targets.losses import Loss, balancing_unit
+from mdopt_kernels.brick import ball_volume
 
 _WIDEST = 0.2  # of a rung in the first stage, over its distance: wide enough to feel pairs a bin away
 _OF_BIN = np.array([1 / 8, 1 / 4])

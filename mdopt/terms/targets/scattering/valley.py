@@ -11,13 +11,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdopt.model.space import ball_volume
 from mdopt.statistics.engine import Engine
 from mdopt.statistics.quadrature import Resolution
 from mdopt.statistics.radial import Histogram, Recount
 from mdopt.terms.base import RadialLoss, RadialTerm
 from mdopt.terms.softness import Softness
 from mdopt.terms.targets.base import Target
+from mdopt_kernels.brick import ball_volume
 
 log = logging.getLogger(__name__)
 
